@@ -1,0 +1,13 @@
+"""Errors whose message is written for the user: interfaces print it without a traceback."""
+
+
+class EvitrailError(Exception):
+    """Base of every error that Evitrail raises on purpose."""
+
+
+class InvalidInput(EvitrailError, ValueError):
+    """An event, file, filter or setting that can't be accepted. Trying again won't help."""
+
+
+class Unavailable(EvitrailError):
+    """Redis, the store, a model or a remote service can't be used now. Trying again may help."""

@@ -1,0 +1,35 @@
+"""The `models` section of a topology."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+DEFAULT_EMBEDDER = "ibm-granite/granite-embedding-small-english-r2"
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+
+Backend = Literal["auto", "onnx", "torch"]
+
+
+class Endpoint(Struct, frozen=True, kw_only=True):
+    """A remote model server. Text leaves the machine only for an endpoint."""
+
+    api: Literal["openai", "anthropic", "cohere", "jina", "tei"]
+    url: str
+    # The name of the environment variable that holds the key, so that no file does.
+    key_env: str | None = None
+    timeout_s: Annotated[float, Meta(gt=0)] = 30.0
+
+
+class Models(Struct, frozen=True, kw_only=True):
+    """A model is a hub name, a folder, `python:module:factory`, or a name at its endpoint."""
+
+    embedder: str = DEFAULT_EMBEDDER
+    reranker: str = DEFAULT_RERANKER
+    llm: str | None = None
+    backend: Backend = "auto"
+    # Unset prefixes come from the model's own configuration.
+    query_prefix: str | None = None
+    passage_prefix: str | None = None
+    embedder_endpoint: Endpoint | None = None
+    reranker_endpoint: Endpoint | None = None
+    llm_endpoint: Endpoint | None = None
