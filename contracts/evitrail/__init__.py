@@ -1,0 +1,35 @@
+"""What apps import: the messages, and clients for a running deployment."""
+
+from typing import TYPE_CHECKING, Any
+
+from evitrail.documents import Document, Receipt
+from evitrail.errors import EvitrailError, InvalidInput, Unavailable
+from evitrail.queries import Query, Turn
+from evitrail.results import Evidence, Result, Span
+
+if TYPE_CHECKING:
+    from evitrail.client import AsyncClient, Client
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Document",
+    "Evidence",
+    "EvitrailError",
+    "InvalidInput",
+    "Query",
+    "Receipt",
+    "Result",
+    "Span",
+    "Turn",
+    "Unavailable",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The clients load asyncio, which a command such as `evitrail --help` never needs.
+    if name in ("AsyncClient", "Client"):
+        from evitrail import client
+
+        return getattr(client, name)
+    raise AttributeError(f"module 'evitrail' has no attribute {name!r}")

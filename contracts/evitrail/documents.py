@@ -1,0 +1,150 @@
+"""Document events, and the receipts that answer them."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from evitrail import limits, wire
+from evitrail.errors import InvalidInput
+from evitrail.timestamps import format_timestamp, parse_timestamp
+
+EVERYONE = "*"
+CHUNK_SEPARATOR = "\n\n"
+
+Markup = Literal["markdown", "plain", "paged"]
+Version = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Label = Annotated[str, Meta(max_length=limits.LABEL_CHARACTERS)]
+Tags = Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(max_length=limits.TAGS)]
+ReplyTo = Annotated[str, Meta(min_length=1, max_length=500)]
+
+
+class Origin(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """The synced folder and the file that a document came from."""
+
+    folder: Annotated[str, Meta(max_length=500)]
+    file: Label
+    path: Label
+    # What the folder's new documents get from now on, when they state no `acl`.
+    acl: Tags | None = None
+
+
+class Document(Struct, kw_only=True, omit_defaults=True):
+    """Stores a document, deletes it, or (with only `id` and `acl`) changes who may read it."""
+
+    id: str
+    text: str | None = None
+    chunks: Annotated[list[str], Meta(max_length=limits.DOCUMENT_CHUNKS)] | None = None
+    title: Label = ""
+    source: Label = ""
+    timestamp: str | None = None
+    acl: Tags | None = None
+    metadata: dict[str, Any] = {}
+    markup: Markup | None = None
+    deleted: bool = False
+    version: Version | None = None
+    # Exports carry this, since the text and the permissions are versioned separately.
+    acl_version: Annotated[int, Meta(ge=-1, le=2**63 - 1)] | None = None
+    synced_from: Origin | None = None
+    reply_to: ReplyTo | None = None
+
+    @property
+    def body(self) -> str | None:
+        """The text that spans refer to."""
+        return self.text if self.chunks is None else CHUNK_SEPARATOR.join(self.chunks)
+
+
+class Receipt(Struct, kw_only=True):
+    """`stored` means committed, and searchable by every query sent from now on."""
+
+    id: str
+    status: Literal["stored", "superseded", "rejected"]
+    error: str | None = None
+    version: int | None = None
+    revision: int | None = None
+    embedded: int = 0
+
+
+_FIELDS = frozenset(Document.__struct_fields__)
+# Matched against a name in lower case, without its separators.
+_PERMISSION_LOOKALIKE = re.compile(
+    r"(doc|document|read|user|group)?(acls?|alc|permissions?|permisions?|perms|principals?)"
+    r"(list|tags?|groups?|users?)?"
+    r"|(allow|allowed|permitted|authori[sz]ed|denied|deny|restricted|access|security|read)"
+    r"(groups?|users?|roles?|teams?|principals?|list|tags?|to|control|controllist)"
+    r"|readers|visibleto|readableby|sharedwith|readaccess"
+)
+
+
+def parse_document(event: Mapping[str, Any] | Document) -> Document:
+    """Checks an event, and moves its other top-level fields into the metadata."""
+    fields = wire.plain(event, "document")
+    if not isinstance(fields, dict):
+        raise InvalidInput('a document is an object, such as {"id": "a", "text": "…"}')
+    if "_id" in fields and "id" not in fields:
+        fields["id"] = fields.pop("_id")
+    if type(fields.get("id")) is int:
+        fields["id"] = str(fields["id"])
+    known = {key: value for key, value in fields.items() if key in _FIELDS and value is not None}
+    with wire.refusing("document"):
+        document = msgspec.convert(known, Document)
+    others = {key: value for key, value in fields.items() if key not in _FIELDS}
+    _refuse_permission_lookalikes(document, others)
+    document.metadata = others | document.metadata
+    if document.timestamp:
+        document.timestamp = format_timestamp(parse_timestamp(document.timestamp))
+    _check_kind(document)
+    _check_sizes(document)
+    return document
+
+
+def may_read(principals: list[str], acl: list[str]) -> bool:
+    return EVERYONE in acl or not set(acl).isdisjoint(principals)
+
+
+def chunk_id(doc_id: str, ordinal: int) -> str:
+    return f"{doc_id}#{ordinal}"
+
+
+def document_of(chunk: str) -> str:
+    return chunk.rpartition("#")[0]
+
+
+def _refuse_permission_lookalikes(document: Document, others: Mapping[str, Any]) -> None:
+    for key in others:
+        if _PERMISSION_LOOKALIKE.fullmatch(re.sub(r"[\W_]", "", key.lower())):
+            raise InvalidInput(
+                f"the field {key!r} looks like permissions, which belong in 'acl'; "
+                "if it is something else, put it inside 'metadata'"
+            )
+    if document.acl is None and "acl" in document.metadata:
+        raise InvalidInput("'acl' inside 'metadata' protects nothing; put it at the top level")
+
+
+def _check_kind(document: Document) -> None:
+    if not document.id.strip():
+        raise InvalidInput("the document's id is blank")
+    if document.text is not None and document.chunks is not None:
+        raise InvalidInput("give 'text' or 'chunks', not both")
+    if document.deleted or document.text is not None or document.chunks is not None:
+        return
+    if document.acl is None:
+        raise InvalidInput("a document needs 'text', 'chunks', 'acl' or '\"deleted\": true'")
+    if document.metadata or document.title or document.source or document.timestamp:
+        raise InvalidInput("without 'text' or 'chunks', an event can change only 'acl'")
+
+
+def _check_sizes(document: Document) -> None:
+    body = document.body or ""
+    limits.at_most(limits.ID_BYTES, len(document.id.encode()), "the id", "bytes")
+    limits.at_most(limits.DOCUMENT_CHARACTERS, len(body), "the text", "characters")
+    limits.check_nesting(document.metadata, "the metadata")
+    with wire.refusing("metadata"):
+        size = len(wire.encode(document.metadata))
+    limits.at_most(limits.METADATA_BYTES, size, "the metadata", "bytes")
+    origin = document.synced_from
+    places = (origin.folder, origin.file, origin.path) if origin else ()
+    if any("\0" in text for text in (document.id, document.title, document.source, body, *places)):
+        raise InvalidInput("the document holds a NUL character, so it is probably not text")

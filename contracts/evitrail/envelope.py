@@ -1,0 +1,163 @@
+"""What travels between stages. Each section is written once, by one stage, and then only read.
+
+So a worker passes on, byte for byte, every section that it didn't write: nothing is dropped
+when old and new workers mix.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+from evitrail.queries import Query
+from evitrail.results import Evidence, Hit, Span
+from evitrail.settings import Settings
+from evitrail.wire import Encoding
+
+VERSION = 1
+
+
+class Request(Struct, kw_only=True):
+    """Written at admission. Times are milliseconds since the epoch."""
+
+    key: str
+    id: str
+    text: str
+    principals: list[str] = []
+    expect: list[str] = []
+    settings: Settings = Settings()
+    settings_hash: str = ""
+    budget_tokens: int
+    accepted_at: float
+    deadline_at: float
+    # The retrievers and shards that must answer.
+    parts: list[str]
+    explain: bool = False
+    record: bool = True
+    until: str | None = None
+    reply_to: str = ""
+    encoding: Encoding = "json"
+    # For how long a repeat of the event is taken as a resend.
+    repeat_ms: int = 0
+
+
+class Variant(Struct, omit_defaults=True):
+    text: str
+    kind: str = "original"
+    weight: float = 1.0
+    # Searched beside `text`, with the weights given here: earlier turns of the conversation.
+    context: list[tuple[str, float]] = []
+    # Documents titled with one of these names are looked up too.
+    names: list[str] = []
+
+
+class Plan(Struct, kw_only=True):
+    """Written by understanding. The first variant is always the original words."""
+
+    variants: list[Variant]
+    intent: str = "question"
+    weights: dict[str, float] = {}
+    filter: dict[str, Any] | None = None
+    identifiers: list[str] = []
+    # What the reranker is asked. Empty where it can't read the query.
+    question: str = ""
+
+
+class Ranking(Struct, kw_only=True):
+    """Written by one retriever or shard, for one variant. Best first."""
+
+    part: str
+    variant: int = 0
+    hop: int = 0
+    chunk_ids: list[str]
+    scores: list[float]
+    revision: int = 0
+    generation: int = 0
+    # How rare each query term is, from the lexical index.
+    term_weights: dict[str, float] = {}
+
+
+class SecondHop(Struct):
+    """Written by fusion when it sends the request back to the retrievers."""
+
+    variants: list[Variant]
+    # The chunk that each variant grew from.
+    sources: list[str]
+
+
+class Passage(Struct, kw_only=True, omit_defaults=True):
+    chunk_id: str
+    doc_id: str
+    ordinal: int = 0
+    version: int = 0
+    title: str = ""
+    source: str = ""
+    timestamp: str | None = None
+    acl: list[str] = []
+    metadata: dict[str, Any] = {}
+    headings: list[str] = []
+    page: int | None = None
+    # The text starts here in the document, and runs up to the next chunk's first word.
+    start: int = 0
+    text: str
+    tokens: int = 0
+    # The ordinals of the first and last chunk of its parent.
+    parent: tuple[int, int] = (0, 0)
+    # Half-precision floats, loaded only for MMR.
+    vector: bytes = b""
+    score: float = 0.0
+    found_by: list[Hit] = []
+    # Stays ahead of the others, whatever the reranker says.
+    pinned: bool = False
+
+
+class Shortlist(Struct, kw_only=True):
+    """Written by fusion: the best chunks with their text, all readable by the caller."""
+
+    passages: list[Passage]
+    # Neighbours and parents' other chunks, for selection to add.
+    surroundings: list[Passage] = []
+    term_weights: dict[str, float] = {}
+    revision: int = 0
+    # The tokenizer behind the passages' token counts.
+    tokenizer: str = "estimate"
+
+
+class Ordering(Struct):
+    """Written by rerank: places in the shortlist, best first, with their blended scores."""
+
+    places: list[int]
+    scores: list[float]
+
+
+class Chosen(Struct):
+    """Written by selection, in rank order."""
+
+    evidence: list[Evidence]
+    revision: int = 0
+    tokenizer: str = "estimate"
+
+
+class Window(Struct):
+    """Written by assembly."""
+
+    text: str
+    tokens: int
+
+
+class Envelope(Struct, kw_only=True, omit_defaults=True):
+    request: Request
+    query: Query | None = None
+    plan: Plan | None = None
+    rankings: list[Ranking] = []
+    second_hop: SecondHop | None = None
+    shortlist: Shortlist | None = None
+    ordering: Ordering | None = None
+    chosen: Chosen | None = None
+    window: Window | None = None
+    spans: list[Span] = []
+    # Stages and parts that the request went on without.
+    passed_over: list[str] = []
+
+    @property
+    def hop(self) -> int:
+        return 0 if self.second_hop is None else 1

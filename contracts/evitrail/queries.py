@@ -1,0 +1,69 @@
+"""The query event."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from evitrail import limits, wire
+from evitrail.documents import ReplyTo, Tags
+from evitrail.errors import InvalidInput
+from evitrail.filters import parse_filter
+
+DEFAULT_DEADLINE_MS = 5_000
+
+StopAfter = Literal[
+    "understanding", "lexical", "dense", "fusion", "rerank", "selection", "assembly"
+]
+
+
+class Turn(Struct, forbid_unknown_fields=True):
+    role: Literal["user", "assistant", "system"]
+    text: str
+
+
+class Query(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    text: str
+    id: ReplyTo | None = None
+    history: Annotated[list[Turn], Meta(max_length=limits.HISTORY_TURNS)] = []
+    principals: Tags = []
+    filter: dict[str, Any] | None = None
+    budget_tokens: Annotated[int, Meta(ge=1, le=limits.BUDGET_TOKENS)] | None = None
+    deadline_ms: Annotated[int, Meta(ge=1, le=limits.DEADLINE_MS)] = DEFAULT_DEADLINE_MS
+    profile: str = "default"
+    expect: Annotated[list[str], Meta(max_length=limits.EXPECTED_DOCUMENTS)] = []
+    reply_to: ReplyTo | None = None
+    # Query-time settings for this request alone, such as {"rerank.depth": 30}.
+    settings: dict[str, Any] = {}
+    # Puts each stage's whole ranking and its cuts into the result's trace.
+    explain: bool = False
+    # False keeps a rerun out of the trace stream, the statistics and the request log.
+    record: bool = True
+    until: StopAfter | None = None
+    traceparent: Annotated[str, Meta(max_length=200)] | None = None
+
+
+def parse_query(event: Mapping[str, Any] | Query) -> Query:
+    with wire.refusing("query"):
+        data = wire.encode(event, "json")
+    limits.at_most(limits.QUERY_EVENT_BYTES, len(data), "the query event", "bytes")
+    try:
+        with wire.refusing("query"):
+            query = msgspec.json.decode(data, type=Query)
+    except InvalidInput as error:
+        if "unknown field" in str(error) and " - at " not in str(error):
+            raise InvalidInput(
+                f"{error}; choose from {', '.join(Query.__struct_fields__)}"
+            ) from None
+        raise
+    if not query.text.strip():
+        raise InvalidInput("the query's text is blank")
+    limits.at_most(limits.QUERY_CHARACTERS, len(query.text), "the query's text", "characters")
+    if query.filter:
+        parse_filter(query.filter)
+    if query.settings:
+        limits.check_nesting(query.settings, "'settings'")
+        with wire.refusing("settings"):
+            wire.encode(query.settings)
+    return query

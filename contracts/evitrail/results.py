@@ -1,0 +1,93 @@
+"""The result of a query, and the trace of how it came about."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+STAGES = ("understanding", "lexical", "dense", "fusion", "rerank", "selection", "assembly")
+
+Status = Literal["ok", "degraded", "rejected", "failed"]
+
+
+class Hit(Struct, omit_defaults=True):
+    """One retriever's vote for a chunk."""
+
+    retriever: str
+    rank: int
+    score: float | None = None
+    # The query variant that found it; 0 is the original words.
+    variant: int = 0
+    hop: int = 0
+
+
+class Evidence(Struct, kw_only=True):
+    citation: int
+    rank: int
+    doc_id: str
+    chunk_ids: list[str]
+    version: int
+    title: str
+    source: str
+    timestamp: str | None
+    acl: list[str]
+    metadata: dict[str, Any]
+    headings: list[str] = []
+    page: int | None = None
+    spans: list[tuple[int, int]]
+    text: str
+    tokens: int = 0
+    found_by: list[Hit]
+
+
+class Cut(Struct, omit_defaults=True):
+    """Why a stage dropped chunks, and the setting whose limit applied."""
+
+    reason: str
+    setting: str | None = None
+    limit: float | None = None
+    # Empty where the cut took the whole tail of the span's ranking.
+    chunk_ids: list[str] = []
+
+
+class Detail(Struct, omit_defaults=True):
+    """What diagnosis needs of a stage, beyond its counts."""
+
+    # Chunk ids, best first. The span's first `count_out` of them went on.
+    ranking: list[str] = []
+    cuts: list[Cut] = []
+    # Fusion's view of each sharded retriever, since a shard knows only its own ranks.
+    retrieved: dict[str, list[str]] = {}
+
+
+class Span(Struct, kw_only=True):
+    stage: str
+    count_in: int = 0
+    count_out: int = 0
+    queued_ms: float = 0.0
+    elapsed_ms: float = 0.0
+    top_ids: list[str] = []
+    # The place of each expected document's best chunk; null where it is absent.
+    expected_ranks: dict[str, int | None] = {}
+    notes: dict[str, Any] = {}
+    # What the stage had to do without.
+    degraded: list[str] = []
+    shard: int | None = None
+    hop: int = 0
+    # Milliseconds since the epoch.
+    started_at: float = 0.0
+    detail: Detail | None = None
+
+
+class Result(Struct, kw_only=True):
+    id: str
+    status: Status
+    degraded: list[str] = []
+    error: str | None = None
+    # Set when the same query may succeed later.
+    retry_after_ms: int | None = None
+    revision: int | None = None
+    settings: str | None = None
+    window: str = ""
+    tokens: int = 0
+    evidence: list[Evidence] = []
+    trace: list[Span] = []

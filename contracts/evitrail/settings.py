@@ -1,0 +1,135 @@
+"""Query-time settings: a profile or a single request can change any of them."""
+
+import re
+from string import Template
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from evitrail import limits
+from evitrail.filters import parse_filter
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Weight = Annotated[float, Meta(ge=0, le=1000)]
+Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+Depth = Annotated[int, Meta(ge=1, le=10_000)]
+
+CITATION_FIELDS = ("citation", "title", "source", "page", "date", "details")
+
+
+class Section(Struct, frozen=True, kw_only=True):
+    """Unknown keys are refused where a user states them, and passed over between workers."""
+
+
+class FilterRule(Section):
+    """When the query matches `pattern`, `filter` narrows it. A value "$1" is the first group."""
+
+    pattern: str
+    filter: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.pattern)
+        except re.error as error:
+            raise ValueError(f"the pattern is not a regular expression: {error}") from None
+        if "$1" not in str(self.filter):
+            parse_filter(self.filter)
+
+
+class Understanding(Section):
+    variants: Annotated[int, Meta(ge=1, le=3)] = 3
+    history: bool = True
+    synonyms: dict[str, list[str]] = {}
+    split: bool = False
+    restate: bool = False
+    filter_rules: list[FilterRule] = []
+    adapt_weights: bool = True
+    llm: bool = False
+
+
+class Retriever(Section):
+    enabled: bool = True
+    depth: Depth = 100
+    weight: Weight = 1.0
+    # The share of a chunk's score that comes from its whole document.
+    document_weight: Share = 0.5
+    # Search only within this many best documents; 0 is all.
+    documents: Count = 0
+
+
+class Fusion(Section):
+    method: Literal["scores", "rrf"] = "scores"
+    k: Weight = 10
+    exact_first: bool = True
+    second_hop: bool = False
+
+
+class Rerank(Section):
+    enabled: bool = True
+    # The length of the shortlist, with or without a reranker.
+    depth: Annotated[int, Meta(ge=1, le=1_000)] = 20
+    # The cross-encoder's share of the blended score.
+    weight: Share = 0.3
+    # The reranker sees about this much of each passage; 0 is all of it.
+    passage_tokens: Count = 96
+    skip: bool = True
+    skip_margin: Weight = 0.25
+
+
+class Selection(Section):
+    budget_tokens: Annotated[int, Meta(ge=1, le=limits.BUDGET_TOKENS)] = 2_000
+    # Counts the budget. Unset, the embedder's tokenizer does.
+    tokenizer: str | None = None
+    # 1 is relevance alone, and 0 is novelty alone.
+    mmr_lambda: Share = 1.0
+    per_document: Count = 0
+    drop_duplicates: bool = True
+    expand: Literal["none", "neighbours", "parents"] = "none"
+    compress: Literal["none", "sentences", "llm"] = "none"
+
+
+class Assembly(Section):
+    order: Literal["ends", "rank"] = "ends"
+    template: str = "[$citation] $title $details"
+    tag: Annotated[str, Meta(pattern=r"^[A-Za-z][\w-]*$")] = "text"
+
+    def __post_init__(self) -> None:
+        template = Template(self.template)
+        if not template.is_valid() or not set(template.get_identifiers()) <= {*CITATION_FIELDS}:
+            raise ValueError(f"the template may use ${', $'.join(CITATION_FIELDS)}")
+
+
+class Settings(Section):
+    understanding: Understanding = Understanding()
+    lexical: Retriever = Retriever()
+    dense: Retriever = Retriever()
+    # Users' own retrievers, by the names that `custom_retrievers` gives them.
+    retrievers: dict[str, Retriever] = {}
+    fusion: Fusion = Fusion()
+    rerank: Rerank = Rerank()
+    selection: Selection = Selection()
+    assembly: Assembly = Assembly()
+
+    def retriever(self, name: str) -> Retriever:
+        built_in = {"lexical": self.lexical, "dense": self.dense}
+        return built_in.get(name) or self.retrievers.get(name, Retriever())
+
+
+PROFILES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "dense": {
+        "understanding.variants": 1,
+        "lexical.enabled": False,
+        "dense.document_weight": 0,
+        "fusion.exact_first": False,
+        "rerank.enabled": False,
+    },
+    "fast": {"rerank.enabled": False},
+    "thorough": {
+        "lexical.depth": 200,
+        "dense.depth": 200,
+        "fusion.second_hop": True,
+        "rerank.depth": 40,
+        "rerank.skip": False,
+    },
+}

@@ -1,0 +1,129 @@
+"""The schema of `topology.yaml`: the query-time settings, and all that is fixed at start."""
+
+import re
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from evitrail.http_settings import Http
+from evitrail.model_settings import Models
+from evitrail.results import STAGES
+from evitrail.settings import Count, Section, Settings
+
+Positive = Annotated[int, Meta(ge=1)]
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
+ImportPath = Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+$")]
+
+
+class Corpus(Section):
+    require_acl: bool = False
+    # A Snowball stemmer's name, or "none".
+    language: str = "english"
+    chunk_tokens: Annotated[int, Meta(ge=16)] = 256
+    # The share of a chunk that the next one repeats.
+    chunk_overlap: Annotated[float, Meta(ge=0, le=0.75)] = 0.0
+    parent_tokens: Positive = 1024
+    llm_context: bool = False
+    # Dense search is exact while no more chunks than this are allowed.
+    exact_up_to: Positive = 50_000
+
+
+class Pool(Section):
+    replicas: Annotated[int, Meta(ge=0, le=1_000)] = 1
+
+
+class StagePool(Pool):
+    # `module:factory`: called with the worker's resources, it returns the stage.
+    use: ImportPath | None = None
+
+
+class ModelPool(StagePool):
+    device: Annotated[str, Meta(pattern=r"^(cpu|mps|cuda(:\d+)?)$")] = "cpu"
+    # 0 shares this host's cores between the pool's replicas on it.
+    threads: Count = 0
+
+
+class RetrieverPool(StagePool):
+    shards: Annotated[int, Meta(ge=1, le=256)] = 1
+
+
+class Workers(Section):
+    understanding: StagePool = StagePool()
+    lexical: RetrieverPool = RetrieverPool()
+    dense: RetrieverPool = RetrieverPool()
+    fusion: StagePool = StagePool()
+    rerank: ModelPool = ModelPool()
+    selection: StagePool = StagePool()
+    assembly: StagePool = StagePool()
+    ingest: ModelPool = ModelPool()
+    collector: Pool = Pool()
+    http: Pool = Pool(replicas=0)
+
+
+class CustomRetriever(Pool, kw_only=True):
+    use: ImportPath
+
+
+class Streams(Section):
+    batch: Annotated[int, Meta(ge=1, le=500)] = 64
+    max_in_flight: Positive = 10_000
+    # A worker that is silent for this long loses its entries to the others.
+    lease_ms: Annotated[int, Meta(ge=300)] = 2_000
+    reply_length: Positive = 10_000
+    trace_length: Positive = 50_000
+    trace_hours: Annotated[float, Meta(gt=0)] = 24
+    dead_length: Positive = 10_000
+    dead_hours: Annotated[float, Meta(gt=0)] = 168
+
+
+class Traces(Section):
+    """How much of the request log is kept."""
+
+    keep_hours: Annotated[float, Meta(gt=0)] = 168
+    keep_requests: Count = 100_000
+
+
+class Topology(Settings):
+    name: Name = "evitrail"
+    models: Models = Models()
+    corpus: Corpus = Corpus()
+    workers: Workers = Workers()
+    custom_retrievers: dict[str, CustomRetriever] = {}
+    streams: Streams = Streams()
+    traces: Traces = Traces()
+    http: Http = Http()
+    profiles: dict[str, dict[str, Any]] = {}
+
+    def __post_init__(self) -> None:
+        taken = {*Workers.__struct_fields__, "retrieval", "result", "results", "trace", "dead"}
+        for name in self.custom_retrievers:
+            if name in taken or not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+                raise ValueError(
+                    f"custom_retrievers.{name}: choose an unused name of lower-case letters, "
+                    "digits and underscores"
+                )
+
+    @property
+    def retriever_names(self) -> tuple[str, ...]:
+        return ("lexical", "dense", *self.custom_retrievers)
+
+    @property
+    def stage_names(self) -> tuple[str, ...]:
+        return (STAGES[0], *self.retriever_names, *STAGES[3:])
+
+    @property
+    def pools(self) -> dict[str, Pool]:
+        built_in = {name: getattr(self.workers, name) for name in Workers.__struct_fields__}
+        return built_in | self.custom_retrievers
+
+    def parts(self, name: str) -> list[str]:
+        """A worker's name, or one name for each of its shards: `dense.0`, `dense.1`."""
+        shards = getattr(
+            self.custom_retrievers.get(name) or getattr(self.workers, name), "shards", 1
+        )
+        return [name] if shards == 1 else [f"{name}.{shard}" for shard in range(shards)]
+
+
+def split_part(part: str) -> tuple[str, int | None]:
+    name, _, shard = part.partition(".")
+    return name, int(shard) if shard.isdecimal() else None

@@ -1,0 +1,48 @@
+"""Events as bytes: JSON or MessagePack, told apart by the first byte."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import msgspec
+
+from evitrail import limits
+from evitrail.errors import InvalidInput
+
+Encoding = Literal["json", "msgpack"]
+
+_MSGPACK_MAPS = frozenset((*range(0x80, 0x90), 0xDE, 0xDF))
+
+
+def encoding_of(data: bytes) -> Encoding:
+    return "msgpack" if data and data[0] in _MSGPACK_MAPS else "json"
+
+
+def encode(value: object, encoding: Encoding = "msgpack") -> bytes:
+    return msgspec.json.encode(value) if encoding == "json" else msgspec.msgpack.encode(value)
+
+
+def decode_event(data: bytes, max_bytes: int) -> dict[str, Any]:
+    limits.at_most(max_bytes, len(data), "the event", "bytes")
+    codec = msgspec.json if encoding_of(data) == "json" else msgspec.msgpack
+    with refusing("event"):
+        return codec.decode(data, type=dict[str, Any])
+
+
+def plain(value: object, what: str) -> Any:
+    """The value as JSON would carry it, so that every path accepts the same events."""
+    with refusing(what):
+        return msgspec.json.decode(msgspec.json.encode(value))
+
+
+@contextmanager
+def refusing(what: str) -> Iterator[None]:
+    """Turns every way in which msgspec can refuse a value into one error."""
+    try:
+        yield
+    except InvalidInput:
+        raise
+    except RecursionError:
+        raise InvalidInput(f"the {what} is nested more than {limits.NESTING} levels deep") from None
+    except (msgspec.MsgspecError, ValueError, TypeError, OverflowError) as error:
+        raise InvalidInput(f"invalid {what}: {error}") from None
