@@ -1,0 +1,20 @@
+"""Files in, document events out. What can't be read comes back as a `Problem`, never raised."""
+
+from .files import read_file
+from .folders import walk
+from .rows import read_lines, read_rows
+from .shapes import Problem, ReadOptions, Record, Row, SourceFile
+from .timestamps import normalise_timestamp
+
+__all__ = [
+    "Problem",
+    "ReadOptions",
+    "Record",
+    "Row",
+    "SourceFile",
+    "normalise_timestamp",
+    "read_file",
+    "read_lines",
+    "read_rows",
+    "walk",
+]

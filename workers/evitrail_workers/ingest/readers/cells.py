@@ -1,0 +1,93 @@
+"""Types for values that arrive as bare text: table cells and front matter."""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from enum import Enum, auto
+
+from evitrail.errors import InvalidInput
+
+_TRUTHS = {"true": True, "false": False}
+_FLAGS = {**_TRUTHS, "yes": True, "no": False, "y": True, "n": False, "1": True, "0": False}
+_CODE = re.compile(r"0\d+|\d{16,}")
+_SPACERS = " '’\u00a0\u202f"
+
+
+def _number_pattern(group: str, decimal: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group}{_SPACERS}]\d{{3}}){{1,4}}"
+    fraction = rf"[{decimal}]\d{{1,20}}(?:[eE][+-]?\d\d?)?"
+    return re.compile(rf"[-−]?(?:0|[1-9]\d{{0,14}}|{grouped})(?:{fraction})?", re.ASCII)
+
+
+_WITH_POINT = _number_pattern(",", ".")
+_WITH_COMMA = _number_pattern(".", ",")
+_FROM_POINT = str.maketrans("−", "-", "," + _SPACERS)
+_FROM_COMMA = str.maketrans("−,", "-.", "." + _SPACERS)
+
+
+class Column(Enum):
+    """How a column's numbers are written."""
+
+    CODES = auto()
+    DECIMAL_POINT = auto()
+    DECIMAL_COMMA = auto()
+    UNSETTLED = auto()
+
+
+def column_style(name: str, sample: Iterable[str], delimiter: str = ",") -> Column:
+    cells = [cell.strip() for cell in sample]
+    # One 00123 makes the whole column codes, and version 2.10 is not 2.1.
+    if "version" in name.lower() or any(map(_CODE.fullmatch, cells)):
+        return Column.CODES
+    fits = {(bool(_WITH_POINT.fullmatch(c)), bool(_WITH_COMMA.fullmatch(c))) for c in cells}
+    point, comma = (True, False) in fits, (False, True) in fits
+    if point != comma:
+        return Column.DECIMAL_POINT if point else Column.DECIMAL_COMMA
+    # Spreadsheets separate with semicolons where the comma is the decimal mark, but not only there.
+    return Column.UNSETTLED if comma or delimiter == ";" else Column.DECIMAL_POINT
+
+
+def typed(cell: str, style: Column) -> str | bool | int | float:
+    """A number or a truth value where the cell is one, else its text."""
+    cell = cell.strip()
+    if style is Column.CODES or len(cell) > 50:
+        return cell
+    readings = set()
+    if style is not Column.DECIMAL_COMMA and _WITH_POINT.fullmatch(cell):
+        readings.add(cell.translate(_FROM_POINT))
+    if style is not Column.DECIMAL_POINT and _WITH_COMMA.fullmatch(cell):
+        readings.add(cell.translate(_FROM_COMMA))
+    if len(readings) > 1:
+        raise InvalidInput(f"{cell!r} could be {' or '.join(sorted(readings))}; write it that way")
+    if not readings:
+        return _TRUTHS.get(cell.lower(), cell)
+    number = readings.pop()
+    return float(number) if "." in number else int(number)
+
+
+def flag(cell: str) -> bool:
+    try:
+        return _FLAGS[cell.strip().lower()]
+    except KeyError:
+        raise InvalidInput(f"{cell[:40]!r} is not true or false") from None
+
+
+def whole_number(cell: str) -> int:
+    # pandas writes 7.0 in a column that has gaps.
+    if match := re.fullmatch(r"(\d{1,19})(?:[.,]0)?", cell.strip()):
+        return int(match[1])
+    raise InvalidInput(f"{cell[:40]!r} is not a whole number")
+
+
+def tags(cell: str) -> list[str]:
+    """Tags separated by commas, semicolons, bars or lines, or written as a list in brackets."""
+    cell = cell.strip()
+    if cell.startswith("["):
+        with suppress(ValueError):
+            return json.loads(cell)
+        cell = cell.strip("[]")
+    found = [tag for part in re.split(r"[,;|\r\n]", cell) if (tag := part.strip().strip("'\""))]
+    if not found:
+        raise InvalidInput("is empty; name who may read it, or write * for everyone, [] for nobody")
+    return found

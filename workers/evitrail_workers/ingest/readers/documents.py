@@ -1,0 +1,81 @@
+"""Turns a whole file into one document event."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from evitrail.errors import InvalidInput
+
+from .decoding import read_text
+from .front_matter import split_front_matter
+from .guards import MAX_TEXT_CHARS, check_file_size, check_storable, check_text_length
+from .kinds import Kind
+from .markdown import first_heading
+from .records import link
+from .shapes import Content, Fields, ReadOptions, SourceFile
+from .timestamps import normalise_timestamp
+
+# What programs put in the properties when the author gave no title.
+_NO_TITLE = re.compile(r"\(?(untitled|anonymous|(word )?document)\W*\d*|microsoft \w+ - .*", re.I)
+
+
+def document_event(file: SourceFile, kind: Kind, options: ReadOptions) -> Fields:
+    content = _content(file.path, kind, options)
+    event = {
+        "id": file.id,
+        "text": content.text,
+        "title": content.fields.get("title") or _title(file, kind, content),
+        "source": link(options.url_prefix, file.relative) if options.url_prefix else file.id,
+        "markup": content.markup,
+        "metadata": {},
+        **_timestamp(content.dates),
+        **content.fields,
+    }
+    check_storable(event)
+    return event
+
+
+def _content(path: Path, kind: Kind, options: ReadOptions) -> Content:
+    if kind in (Kind.PDF, Kind.DOCX, Kind.HTML):
+        check_file_size(path)
+        return _converted(path, kind, options)
+    # Two more than the limit: one for a byte-order mark, and one to see that it is passed.
+    text = read_text(path, options, MAX_TEXT_CHARS + 2)
+    check_text_length(len(text))
+    if kind is Kind.CODE:
+        return Content(text, "plain")
+    fields, body = split_front_matter(text, options.date_order)
+    return Content(body, "markdown" if kind is Kind.MARKDOWN else "plain", fields=fields)
+
+
+def _converted(path: Path, kind: Kind, options: ReadOptions) -> Content:
+    """Each of these libraries is loaded when the first such file is met."""
+    if kind is Kind.PDF:
+        from .pdf import read_pdf
+
+        return read_pdf(path)
+    if kind is Kind.DOCX:
+        from .docx import read_docx
+
+        return read_docx(path)
+    from .html import read_html
+
+    return read_html(*split_front_matter(read_text(path, options), options.date_order))
+
+
+def _title(file: SourceFile, kind: Kind, content: Content) -> str:
+    if kind is Kind.CODE:
+        return file.relative
+    heading = first_heading(content.text) if content.markup == "markdown" else None
+    stated = " ".join((content.title or "").split())
+    stated = "" if _NO_TITLE.fullmatch(stated) else stated
+    return heading or stated or file.relative.rpartition("/")[2]
+
+
+def _timestamp(dates: Iterable[str]) -> Fields:
+    """Programs write these dates, so a bad one isn't the user's to fix."""
+    for written in filter(None, dates):
+        with suppress(InvalidInput):
+            return {"timestamp": normalise_timestamp(written)}
+    return {}

@@ -1,0 +1,48 @@
+"""Chooses between reading a file as records and reading it whole."""
+
+import re
+from collections.abc import Iterator
+
+from evitrail.errors import InvalidInput
+
+from .decoding import read_text
+from .documents import document_event
+from .guards import check_file_size, guarded
+from .kinds import Kind, kind_of, why_unsupported
+from .permissions import mentions_permissions
+from .records import RecordReader
+from .shapes import DEFAULT_OPTIONS, Problem, ReadOptions, Record, Row, SourceFile
+
+
+def read_file(
+    file: SourceFile, options: ReadOptions = DEFAULT_OPTIONS
+) -> Iterator[Record | Problem]:
+    """The file's document events. A bad record is reported, and the rest go on."""
+    return guarded(file.relative, _read(file, options))
+
+
+def _read(file: SourceFile, options: ReadOptions) -> Iterator[Record | Problem]:
+    kind = kind_of(file.path)
+    if kind is None:
+        raise InvalidInput(why_unsupported(file.path))
+    reader = RecordReader(options)
+    if kind is Kind.JSON and not file.named and _is_source_text(file, reader, options):
+        kind = Kind.CODE
+    if kind in (Kind.TABLE, Kind.JSON, Kind.JSON_LINES):
+        yield from reader.records(reader.rows(file))
+    else:
+        yield Record(file.relative, document_event(file, kind, options))
+
+
+def _is_source_text(file: SourceFile, reader: RecordReader, options: ReadOptions) -> bool:
+    """Whether a JSON file met in a folder is something like package.json, rather than records."""
+    check_file_size(file.path, "JSON Lines (.jsonl) can be any size")
+    unreadable = False
+    for row in reader.rows(file):
+        if isinstance(row, Row) and reader.is_record(row):
+            return False
+        unreadable |= isinstance(row, Problem)
+    text = read_text(file.path, options)
+    text_keys = "|".join(map(re.escape, options.text_fields or ("text", "chunks")))
+    damaged_records = unreadable and re.search(rf'"(?:{text_keys})"\s*:', text, re.IGNORECASE)
+    return not damaged_records and not mentions_permissions(text)

@@ -1,0 +1,72 @@
+"""Limits on what is read, and the one place where an exception becomes a `Problem`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from evitrail.errors import InvalidInput
+
+from .shapes import Problem
+
+T = TypeVar("T")
+
+MAX_TEXT_CHARS = 20_000_000
+# Room for the longest text with every character written as a \uXXXX escape.
+MAX_LINE_CHARS = 128_000_000
+# For the formats that are parsed whole: JSON, HTML, PDF and DOCX.
+MAX_FILE_BYTES = 200_000_000
+MAX_DEPTH = 64
+
+TOO_DEEP = "is nested too deeply"
+
+
+def guarded(where: str, items: Iterable[T]) -> Iterator[T | Problem]:
+    """Yield from a lazy reader, and end with a `Problem` if it fails."""
+    try:
+        yield from items
+    except Exception as error:  # Parsers raise anything on damaged files, and ingest must go on.
+        yield problem(where, error)
+
+
+def problem(where: str, error: Exception) -> Problem:
+    if isinstance(error, InvalidInput):
+        return Problem(where, str(error))
+    if isinstance(error, RecursionError):
+        return Problem(where, TOO_DEEP)
+    if isinstance(error, OSError) and error.strerror:
+        return Problem(where, f"can't be opened: {error.strerror}")
+    return Problem(where, f"can't be read, and may be damaged ({type(error).__name__}: {error})")
+
+
+def check_file_size(path: Path, advice: str = "split it") -> None:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InvalidInput(f"is larger than {MAX_FILE_BYTES // 10**6} MB; {advice}")
+
+
+def check_text_length(length: int) -> None:
+    if length > MAX_TEXT_CHARS:
+        raise InvalidInput(f"has more than {MAX_TEXT_CHARS:,} characters of text; split it")
+
+
+def check_storable(value: Any, depth: int = 0) -> None:
+    """Refuse what a database or an encoder further on would fail at."""
+    if isinstance(value, str):
+        check_text_length(len(value))
+        if "\0" in value:
+            raise InvalidInput("holds a NUL character (\\u0000); remove it")
+        if has_surrogate(value):
+            raise InvalidInput("holds a lone surrogate (half of a Unicode character); remove it")
+    elif isinstance(value, dict | list):
+        if depth >= MAX_DEPTH:
+            raise InvalidInput(TOO_DEEP)
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            check_storable(item, depth + 1)
+
+
+def has_surrogate(text: str) -> bool:
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            return True
+    return False
