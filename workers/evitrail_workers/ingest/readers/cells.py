@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum, auto
+from unicodedata import category, normalize
 
 from evitrail.errors import InvalidInput
 
 _TRUTHS = {"true": True, "false": False}
 _FLAGS = {**_TRUTHS, "yes": True, "no": False, "y": True, "n": False, "1": True, "0": False}
 _CODE = re.compile(r"0\d+|\d{16,}")
-_SPACERS = " '’\u00a0\u202f"
+_SPACERS = " '’"
+_CURRENCY = re.compile("[$£€¥₹]")
+_MAX_NUMBER_CHARS = 50
 
 
 def _number_pattern(group: str, decimal: str) -> re.Pattern[str]:
@@ -36,9 +39,12 @@ class Column(Enum):
 
 
 def column_style(name: str, sample: Iterable[str], delimiter: str = ",") -> Column:
-    cells = [cell.strip() for cell in sample]
+    short = [cell for cell in sample if len(cell) <= _MAX_NUMBER_CHARS]
+    cells = [_bare(cell) for cell in short]
     # One 00123 makes the whole column codes, and version 2.10 is not 2.1.
     if "version" in name.lower() or any(map(_CODE.fullmatch, cells)):
+        return Column.CODES
+    if len(set(_CURRENCY.findall("".join(short)))) > 1:  # Pounds and euros don't compare.
         return Column.CODES
     fits = {(bool(_WITH_POINT.fullmatch(c)), bool(_WITH_COMMA.fullmatch(c))) for c in cells}
     point, comma = (True, False) in fits, (False, True) in fits
@@ -51,19 +57,27 @@ def column_style(name: str, sample: Iterable[str], delimiter: str = ",") -> Colu
 def typed(cell: str, style: Column) -> str | bool | int | float:
     """A number or a truth value where the cell is one, else its text."""
     cell = cell.strip()
-    if style is Column.CODES or len(cell) > 50:
+    if style is Column.CODES or len(cell) > _MAX_NUMBER_CHARS:
         return cell
-    readings = set()
-    if style is not Column.DECIMAL_COMMA and _WITH_POINT.fullmatch(cell):
-        readings.add(cell.translate(_FROM_POINT))
-    if style is not Column.DECIMAL_POINT and _WITH_COMMA.fullmatch(cell):
-        readings.add(cell.translate(_FROM_COMMA))
+    bare, readings = _bare(cell), set()
+    if style is not Column.DECIMAL_COMMA and _WITH_POINT.fullmatch(bare):
+        readings.add(bare.translate(_FROM_POINT))
+    if style is not Column.DECIMAL_POINT and _WITH_COMMA.fullmatch(bare):
+        readings.add(bare.translate(_FROM_COMMA))
     if len(readings) > 1:
         raise InvalidInput(f"{cell!r} could be {' or '.join(sorted(readings))}; write it that way")
     if not readings:
         return _TRUTHS.get(cell.lower(), cell)
     number = readings.pop()
     return float(number) if "." in number else int(number)
+
+
+def _bare(cell: str) -> str:
+    """Without a currency sign, and with ordinary digits and spaces. 10² must not become 102."""
+    if not cell.isascii():
+        plain = (c if category(c) == "No" else normalize("NFKC", c) for c in cell)
+        cell = "".join(plain)
+    return _CURRENCY.sub("", cell, count=1).strip()
 
 
 def flag(cell: str) -> bool:
@@ -77,7 +91,9 @@ def whole_number(cell: str) -> int:
     # pandas writes 7.0 in a column that has gaps.
     if match := re.fullmatch(r"(\d{1,19})(?:[.,]0)?", cell.strip()):
         return int(match[1])
-    raise InvalidInput(f"{cell[:40]!r} is not a whole number")
+    raise InvalidInput(
+        f"{cell[:40]!r} is not a whole number; rename a column that means something else"
+    )
 
 
 def tags(cell: str) -> list[str]:

@@ -36,8 +36,10 @@ def read_docx(path: Path) -> Content:
             include_embedded_style_map=False,
             convert_image=mammoth.images.img_element(lambda image: {}),
         ).value
+    if not (text := as_markdown(parse_html(html))):
+        raise InvalidInput("has no text; if it holds scanned pages, run OCR on it first")
     dates = [properties.get(name, "") for name in ("modified", "created")]
-    return Content(as_markdown(parse_html(html)), "markdown", properties.get("title"), dates)
+    return Content(text, "markdown", properties.get("title"), dates)
 
 
 def _check_unpacked_size(archive: zipfile.ZipFile, packed: int) -> None:

@@ -7,9 +7,9 @@ from evitrail.errors import InvalidInput
 
 from .decoding import read_text
 from .documents import document_event
-from .guards import check_file_size, guarded
+from .guards import MAX_FILE_BYTES, MAX_TEXT_CHARS, guarded
 from .kinds import Kind, kind_of, why_unsupported
-from .permissions import mentions_permissions
+from .permissions import permission_key
 from .records import RecordReader
 from .shapes import DEFAULT_OPTIONS, Problem, ReadOptions, Record, Row, SourceFile
 
@@ -36,13 +36,20 @@ def _read(file: SourceFile, options: ReadOptions) -> Iterator[Record | Problem]:
 
 def _is_source_text(file: SourceFile, reader: RecordReader, options: ReadOptions) -> bool:
     """Whether a JSON file met in a folder is something like package.json, rather than records."""
-    check_file_size(file.path, "JSON Lines (.jsonl) can be any size")
+    if file.path.stat().st_size > MAX_FILE_BYTES:
+        return False  # The record reader names the limit.
     unreadable = False
     for row in reader.rows(file):
         if isinstance(row, Row) and reader.is_record(row):
             return False
         unreadable |= isinstance(row, Problem)
-    text = read_text(file.path, options)
+    text = read_text(file.path, options, MAX_TEXT_CHARS)
     text_keys = "|".join(map(re.escape, options.text_fields or ("text", "chunks")))
-    damaged_records = unreadable and re.search(rf'"(?:{text_keys})"\s*:', text, re.IGNORECASE)
-    return not damaged_records and not mentions_permissions(text)
+    if unreadable and re.search(rf'"(?:{text_keys})"\s*:', text, re.IGNORECASE):
+        return False  # Damaged records, whose faults are reported.
+    if key := permission_key(text):
+        raise InvalidInput(
+            f"has a field {key!r}, so it isn't published as source text; if it holds records, "
+            "name their fields with --id-field and --text-field"
+        )
+    return True

@@ -12,9 +12,8 @@ from evitrail.errors import InvalidInput
 from .cells import Column, column_style, tags, typed
 from .guards import check_storable
 from .names import Names, unique_fields
-from .permissions import mentions_permissions
-from .records import EVENT_FIELDS
-from .shapes import DateOrder, Fields
+from .permissions import permission_key
+from .shapes import EVENT_FIELDS, DateOrder, Fields
 from .timestamps import normalise_timestamp
 
 _MAX_CHARS = 100_000
@@ -36,7 +35,7 @@ def split_front_matter(text: str, date_order: DateOrder | None) -> tuple[Fields,
     end = (_TOML_END if is_toml else _YAML_END).search(text, opening.end())
     block = text[opening.end() : end.start() if end else None]
     is_prose = opening[1] != "---" or block.startswith("\n") or not end
-    if is_prose and not is_toml and not _FIRST_KEY.match(block) and not mentions_permissions(block):
+    if is_prose and not is_toml and not _FIRST_KEY.match(block) and not permission_key(block):
         return {}, text  # The dashes are a horizontal rule.
     try:
         if not end or len(block) > _MAX_CHARS:

@@ -4,18 +4,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+from evitrail import limits
 from evitrail.errors import InvalidInput
 
 from .shapes import Problem
 
 T = TypeVar("T")
 
-MAX_TEXT_CHARS = 20_000_000
-# Room for the longest text with every character written as a \uXXXX escape.
-MAX_LINE_CHARS = 128_000_000
+MAX_TEXT_CHARS = limits.DOCUMENT_CHARACTERS
+MAX_LINE_CHARS = limits.DOCUMENT_EVENT_BYTES
 # For the formats that are parsed whole: JSON, HTML, PDF and DOCX.
 MAX_FILE_BYTES = 200_000_000
-MAX_DEPTH = 64
 
 TOO_DEEP = "is nested too deeply"
 
@@ -57,7 +56,7 @@ def check_storable(value: Any, depth: int = 0) -> None:
         if has_surrogate(value):
             raise InvalidInput("holds a lone surrogate (half of a Unicode character); remove it")
     elif isinstance(value, dict | list):
-        if depth >= MAX_DEPTH:
+        if depth > limits.NESTING + 1:
             raise InvalidInput(TOO_DEEP)
         for item in (*value, *value.values()) if isinstance(value, dict) else value:
             check_storable(item, depth + 1)

@@ -1,19 +1,18 @@
 """HTML as Markdown: headings, lists, tables and code, without navigation, scripts and styles."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lxml import etree
+from lxml.etree import _Element as Element
 
 from evitrail.errors import InvalidInput
 
 from .guards import TOO_DEEP
+from .html_tables import holds_only, is_data_table, table_as_markdown
 from .markdown import as_body, fenced, heading
 from .page_furniture import HEADINGS, is_furniture
 from .shapes import Content, Fields
-
-Element = etree._Element
 
 _BLOCKS = frozenset(
     """address article aside blockquote body caption center dd details dialog div dl dt fieldset
@@ -21,7 +20,6 @@ _BLOCKS = frozenset(
     table tbody td tfoot th thead tr""".split()  # noqa: SIM905
 )
 _SPACE = re.compile(r"[ \t\n\r\f\u00a0]+")
-_MAX_COLUMN_SPAN = 50
 _DATE_NAMES = ("article:modified_time", "article:published_time", "dcterms.date", "date")
 _META_CONTENT = "//meta[@name=$name or @property=$name]/@content"
 
@@ -109,16 +107,11 @@ def _structured(element: Element) -> str | None:
             line_break.tail = "\n" + (line_break.tail or "")
         code = "".join(element.itertext()).strip("\n")
         return fenced(code) if code.strip() else ""
-    if element.tag in ("ul", "ol") and _holds_only(element, {"li"}):
+    if element.tag in ("ul", "ol") and holds_only(element, {"li"}):
         return _list(element)
-    if element.tag == "table" and _is_data_table(element):
-        return _table(element)
+    if element.tag == "table" and is_data_table(element):
+        return table_as_markdown(element, _one_line)
     return None
-
-
-def _holds_only(element: Element, tags: set[str]) -> bool:
-    loose_text = "".join(element.xpath("text()")).strip()
-    return not loose_text and all(child.tag in tags for child in element)
 
 
 def _list(element: Element) -> str:
@@ -132,30 +125,3 @@ def _list(element: Element) -> str:
         elif text:
             lines.append(marker + text.replace("\n", "\n" + " " * len(marker)))
     return "\n".join(lines).strip("\n")
-
-
-def _is_data_table(table: Element) -> bool:
-    """Other tables lay out a page, or are malformed, and are read as plain blocks."""
-    if table.xpath(".//table | .//pre | .//h1 | .//h2"):
-        return False
-    groups = [table, *table.iter("thead", "tbody", "tfoot")]
-    parts = {"caption", "col", "colgroup", "thead", "tbody", "tfoot", "tr"}
-    return all(_holds_only(group, parts) for group in groups) and all(
-        _holds_only(row, {"td", "th"}) for row in table.iter("tr")
-    )
-
-
-def _table(table: Element) -> str:
-    rows = [cells for row in table.iter("tr") if any(cells := list(_cells(row)))]
-    if rows:
-        rows.insert(1, ["---"] * len(rows[0]))
-    captions = [as_markdown(caption) for caption in table.iter("caption")]
-    grid = "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
-    return "\n\n".join(filter(None, [*captions, grid]))
-
-
-def _cells(row: Element) -> Iterator[str]:
-    for cell in row:
-        yield _one_line(cell).replace("|", "\\|")
-        span = cell.get("colspan", "")
-        yield from [""] * (min(int(span), _MAX_COLUMN_SPAN) - 1 if span.isdecimal() else 0)

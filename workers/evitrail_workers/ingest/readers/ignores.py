@@ -1,10 +1,12 @@
 """Git's ignore rules, as they apply at one place in a folder tree."""
 
+import codecs
+import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from dulwich.ignore import IgnoreFilter
+from dulwich.ignore import IgnoreFilter, read_ignore_patterns
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,13 @@ class IgnoreRules:
             inner = lineage[depth - 1]
             if rules.ignores(inner, is_folder=True):
                 rules = cls()
-        return cls() if rules.ignores(folder / "any file", is_folder=False) else rules
+        visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+        hides_all = all(rules.ignores(path, is_folder=os.path.isdir(path)) for path in visible)
+        return cls() if hides_all else rules
 
     def entering(self, folder: Path) -> "IgnoreRules":
         files = (folder / ".git" / "info" / "exclude", folder / ".gitignore")
-        found = [(folder, IgnoreFilter.from_path(file)) for file in files if os.path.isfile(file)]
+        found = [(folder, _patterns(file)) for file in files if os.path.isfile(file)]
         return IgnoreRules((*self.layers, *found))
 
     def ignores(self, path: Path, *, is_folder: bool) -> bool:
@@ -38,3 +42,9 @@ class IgnoreRules:
             if matches := list(patterns.find_matching(os.fsencode(relative))):
                 return matches[-1].is_exclude
         return False
+
+
+def _patterns(file: Path) -> IgnoreFilter:
+    # Git skips a byte-order mark, and dulwich doesn't.
+    content = file.read_bytes().removeprefix(codecs.BOM_UTF8)
+    return IgnoreFilter(read_ignore_patterns(io.BytesIO(content)))

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def first_heading(text: str) -> str | None:
     """The first heading near the top, without its emphasis and link marks."""
     top = text[:_CHARS_SEARCHED_FOR_TITLE]
     tokens = _parser(inline=False).parse(top if top == text else top.rpartition("\n")[0])
-    for opening, content in zip(tokens, tokens[1:], strict=False):
+    for opening, content in pairwise(tokens):
         if opening.type == "heading_open" and opening.level == 0:
             parts = _parser(inline=True).parseInline(content.content)[0].children or []
             words = (part.content for part in parts if part.type in ("text", "code_inline"))

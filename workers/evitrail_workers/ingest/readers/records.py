@@ -10,16 +10,13 @@ from evitrail.errors import InvalidInput
 from .guards import check_text_length, problem
 from .names import Names, listed
 from .rows import read_rows
-from .shapes import Fields, Problem, ReadOptions, Record, Row, SourceFile
+from .shapes import EVENT_FIELDS, Fields, Problem, ReadOptions, Record, Row, SourceFile
 from .table_values import typed_rows
 from .timestamps import normalise_timestamp
 
 # An event with `acl` and nothing outside these changes only the permissions.
-_PERMISSION_CHANGE = {"id", "acl", "acl_version", "version", "folder", "reply_to"}
-EVENT_FIELDS = frozenset(
-    {"_id", "text", "chunks", "title", "source", "timestamp", "metadata", "markup", "deleted"}
-    | _PERMISSION_CHANGE
-)
+_PERMISSION_CHANGE = {"id", "acl", "acl_version", "version", "folder", "synced_from", "reply_to"}
+_CHOOSABLE = {"id", "_id", "text", "title"}
 
 
 class RecordReader:
@@ -42,11 +39,14 @@ class RecordReader:
         return all(any(name in row.values for name in names) for names in (self._ids, content))
 
     def records(self, rows: Iterator[Row | Problem]) -> Iterator[Record | Problem]:
+        first = None
         for first in rows:
             if isinstance(first, Row):
                 break
             yield first
-        else:
+        if first is None:  # What a failed export leaves must not pass for an empty corpus.
+            raise InvalidInput("holds no records")
+        if isinstance(first, Problem):
             return
         rows = chain([first], rows)
         if first.delimiter:
@@ -114,9 +114,6 @@ class RecordReader:
             event["timestamp"] = normalise_timestamp(value, self._options.date_order)
 
 
-_CHOOSABLE = {"id", "_id", "text", "title"}
-
-
 def link(prefix: str, relative: str) -> str:
     separator = "" if prefix.endswith(("/", "=", "#", "?")) else "/"
     return prefix + separator + quote(relative)
@@ -137,6 +134,8 @@ def _as_text(value: Any, name: str) -> str:
 
 
 def _missing(name: str, option: str, fields: Fields) -> InvalidInput:
+    if name in fields:
+        return InvalidInput(f"{name} is null")
     return InvalidInput(
-        f"has no value for {name!r}; name the right field with {option} (found: {listed(fields)})"
+        f"has no field {name!r}; name the right one with {option} (found: {listed(fields)})"
     )

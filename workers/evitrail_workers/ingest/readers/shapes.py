@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from evitrail.documents import Document
 from evitrail.errors import InvalidInput
 
 DateOrder = Literal["dmy", "mdy"]
 Fields = dict[str, Any]
+
+EVENT_FIELDS = frozenset({"_id", *Document.__struct_fields__})
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def table_rows(
 
 
 def _find_layout(top: list[str], names: Names) -> _Layout:
-    """The header is the first line with known names; failing that, the first of the widest."""
+    """The header is the first line with known names; failing that, the first with two cells."""
 
     def likelihood(candidate: tuple[int, str]) -> tuple[int, int, int, int]:
         index, delimiter = candidate
@@ -58,7 +58,8 @@ def _find_layout(top: list[str], names: Names) -> _Layout:
 
     candidates = [(index, delimiter) for index in range(len(top)) for delimiter in _DELIMITERS]
     index, delimiter = max(candidates, key=likelihood)
-    return _Layout(index, delimiter, padded=f"{delimiter} " in top[index])
+    padded = top[index].count(f"{delimiter} ") == top[index].count(delimiter) > 0
+    return _Layout(index, delimiter, padded)
 
 
 def _split(lines: Iterator[str], layout: _Layout) -> Iterator[tuple[int, list[str] | InvalidInput]]:

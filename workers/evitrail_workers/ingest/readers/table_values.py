@@ -20,7 +20,8 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "acl_version": whole_number,
     "chunks": parse_json,
     "metadata": parse_json,
-    **dict.fromkeys(("title", "source", "timestamp", "date", "markup", "folder"), str.strip),
+    "synced_from": parse_json,
+    **dict.fromkeys(("title", "source", "timestamp", "date", "markup", "reply_to"), str.strip),
 }
 
 

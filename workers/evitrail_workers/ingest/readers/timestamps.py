@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 
 from evitrail.errors import InvalidInput
+from evitrail.timestamps import format_timestamp, parse_timestamp
 
 from .shapes import DateOrder
 
@@ -16,23 +17,32 @@ _MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.
 _ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[+-]\d)")
 # Abbreviations with more than one common meaning (BST, CST, IST) are left out.
 _ZONE_HOURS = {
-    "Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9,
-    "EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
+    "Z": 0,
+    "UTC": 0,
+    "GMT": 0,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+    "JST": 9,
+    "EST": -5,
+    "EDT": -4,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
 }
 _EXAMPLE = "write it like 2026-03-01 or 2026-03-01T09:00:00Z"
 
 
 def normalise_timestamp(value: object, date_order: DateOrder | None = None) -> str:
-    """`2026-03-01T09:00:00Z`, to the second. A time with no zone is taken to be in UTC."""
+    """Like `2026-03-01T09:00:00Z`. A time with no zone is taken to be in UTC."""
     try:
-        moment = _parse(str(value).strip(), date_order)
-        if moment.tzinfo:
-            moment = moment.astimezone(UTC)
+        return format_timestamp(parse_timestamp(_parse(str(value).strip(), date_order)))
     except InvalidInput:
         raise
     except (ValueError, ArithmeticError, OSError):
         raise InvalidInput(f"{str(value)[:60]!r} is not a date; {_EXAMPLE}") from None
-    return moment.replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
 
 
 def _parse(text: str, date_order: DateOrder | None) -> datetime:
