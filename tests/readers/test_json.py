@@ -77,6 +77,7 @@ def test_other_json_is_source_text_only_in_a_folder(tmp_path: Path, content: str
     [
         ('{"slug": "a", "body": "Plan", "allowed_groups": ["board"]}', "'allowed_groups'"),
         ('{"acl": ["board"], "documents": [{"id": "a", "text": "Plan"}]}', "'acl'"),
+        ('{"readers": ["board"], "documents": [{"id": "a", "text": "Plan"}]}', "'readers'"),
         ('[{"slug": "a", "ACL": ["board"]', "'ACL'"),
         ('[{"id": "a", "text": "Plan"}, {"id": "b", "te', "not valid JSON"),
     ],

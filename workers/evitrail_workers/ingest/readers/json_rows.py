@@ -10,6 +10,7 @@ from evitrail.errors import InvalidInput
 from .decoding import BYTE_ORDER_MARK, check_decoded
 from .guards import check_storable, problem
 from .names import Names, unique_fields
+from .permissions import is_permission_name
 from .shapes import Problem, ReadOptions, Row
 
 # Under these keys, APIs and exports wrap their list of records.
@@ -70,8 +71,8 @@ def _is_json_lines(text: str) -> bool:
 def _unwrapped(value: Any, names: Names) -> list[Any]:
     if isinstance(value, list):
         return value
-    # A wrapper with a known field of its own, such as `acl`, can't be dropped without loss.
-    if isinstance(value, dict) and not any(name in names for name in value):
+    # A wrapper with a known field or permissions of its own can't be dropped without loss.
+    if isinstance(value, dict) and not any(n in names or is_permission_name(n) for n in value):
         lists = [
             inner
             for name, inner in value.items()
