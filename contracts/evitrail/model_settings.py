@@ -17,7 +17,12 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     url: str
     # The name of the environment variable that holds the key, so that no file does.
     key_env: str | None = None
+    # Bounds one request with its retries.
     timeout_s: Annotated[float, Meta(gt=0)] = 30.0
+    # Texts per request. Unset, it is the limit that the API publishes.
+    batch_size: Annotated[int, Meta(ge=1)] | None = None
+    # The longest input that an embedding model takes. Longer text is sent in windows.
+    max_tokens: Annotated[int, Meta(ge=32)] = 512
 
 
 class Models(Struct, frozen=True, kw_only=True):
@@ -30,6 +35,8 @@ class Models(Struct, frozen=True, kw_only=True):
     # Unset prefixes come from the model's own configuration.
     query_prefix: str | None = None
     passage_prefix: str | None = None
+    # Counts tokens for a remote or `python:` embedder. Unset, they are estimated.
+    embedder_tokenizer: str | None = None
     embedder_endpoint: Endpoint | None = None
     reranker_endpoint: Endpoint | None = None
     llm_endpoint: Endpoint | None = None

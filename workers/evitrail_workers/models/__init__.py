@@ -1,0 +1,22 @@
+"""Embedders, cross-encoders and the optional LLM. Heavy libraries load with the first model."""
+
+from .cores import usable_cores
+from .embedder import Embedder
+from .loading import embedder_tokens, load_embedder, load_llm, load_reranker, pull
+from .protocols import Llm, Tokens
+from .reranker import Reranker
+from .tokens import load_tokens
+
+__all__ = [
+    "Embedder",
+    "Llm",
+    "Reranker",
+    "Tokens",
+    "embedder_tokens",
+    "load_embedder",
+    "load_llm",
+    "load_reranker",
+    "load_tokens",
+    "pull",
+    "usable_cores",
+]

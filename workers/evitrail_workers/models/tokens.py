@@ -1,0 +1,96 @@
+"""Token counts and offsets, from a model's tokenizer or by estimate."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evitrail.errors import InvalidInput
+
+from .cache import once_per_process
+from .checkpoint import find_checkpoint
+from .protocols import Offsets, Tokens
+
+ESTIMATE = "estimate"
+
+
+class ModelTokens:
+    def __init__(self, file: Path) -> None:
+        self._tokenizer = read_tokenizer(file)
+        self.special_count: int = self._tokenizer.num_special_tokens_to_add(False)
+
+    def count(self, text: str) -> int:
+        return self.counts([text])[0]
+
+    def counts(self, texts: Sequence[str]) -> list[int]:
+        batch = [well_formed(text) for text in texts]
+        return list(map(len, self._tokenizer.encode_batch_fast(batch, add_special_tokens=False)))
+
+    def starts(self, texts: Sequence[str]) -> list[Offsets]:
+        batch = [well_formed(text) for text in texts]
+        encodings = self._tokenizer.encode_batch(batch, add_special_tokens=False)
+        return [np.array([start for start, _ in each.offsets], np.int64) for each in encodings]
+
+    def ids(self, text: str) -> list[int]:
+        """The model's input, special tokens included."""
+        # Unlike `encode`, the batch call releases the GIL and skips the offsets.
+        return self._tokenizer.encode_batch_fast([well_formed(text)])[0].ids
+
+
+class EstimatedTokens:
+    """Errs high on prose: a token per four letters, two digits or one other character."""
+
+    _TOKEN = re.compile(r"[A-Za-z][a-z]{0,3}|[0-9]{1,2}|\S|\n+")
+
+    def count(self, text: str) -> int:
+        return len(self._TOKEN.findall(text))
+
+    def counts(self, texts: Sequence[str]) -> list[int]:
+        return [self.count(text) for text in texts]
+
+    def starts(self, texts: Sequence[str]) -> list[Offsets]:
+        matches = map(self._TOKEN.finditer, texts)
+        return [np.fromiter(map(re.Match.start, each), np.int64) for each in matches]
+
+
+@once_per_process
+def _tokens_named(name: str) -> Tokens:
+    if name == ESTIMATE:
+        return EstimatedTokens()
+    file = Path(name).expanduser()
+    if file.suffix == ".json":
+        return model_tokens(file.resolve())
+    return model_tokens(find_checkpoint(name).folder / "tokenizer.json")
+
+
+def load_tokens(name: str) -> Tokens:
+    """The tokenizer of a hub name, a folder or a tokenizer.json, or "estimate"."""
+    return _tokens_named(name)
+
+
+@once_per_process
+def model_tokens(file: Path) -> ModelTokens:
+    return ModelTokens(file)
+
+
+def read_tokenizer(file: Path) -> Any:
+    from tokenizers import Tokenizer
+
+    try:
+        tokenizer = Tokenizer.from_file(str(file))
+    except Exception as error:  # The library raises no narrower type.
+        raise InvalidInput(
+            f"can't read the tokenizer {file}: {error}. "
+            "transformers writes this file with AutoTokenizer's save_pretrained."
+        ) from error
+    # Files often carry a training run's padding and truncation.
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which tokenizers refuse, and keep every offset."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
