@@ -22,7 +22,7 @@ from .protocols import Floats, Pair
 from .tokens import model_tokens, read_tokenizer
 
 # Raise this with any change to `graphs/`, so that cached graphs are built again.
-GRAPH_VERSION = 1
+GRAPH_VERSION = 2
 GRAPH_FILE = "model.onnx"
 
 Item = TypeVar("Item")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .builder import Graph
-from .quantise import Dense, Profile, int8_products
+from .quantise import Dense, Profile, per_token_product, smoothed_products
 
 
 class Layers:
@@ -31,13 +31,18 @@ class Layers:
     def exact(self, states: str, dense: Dense) -> str:
         return self.graph.op("Add", self.graph.op("MatMul", states, dense.matrix), dense.bias)
 
-    def project(self, states: str, *denses: Dense, per_token: bool = False) -> list[str]:
+    def project(self, states: str, *denses: Dense) -> list[str]:
         """Several products of one input, which is quantised once."""
         self.taps.append(states)
         if self._profiles is None:
             return [self.exact(states, dense) for dense in denses]
         profile = self._profiles[len(self.taps) - 1]
-        return int8_products(self.graph, states, denses, profile, per_token)
+        return smoothed_products(self.graph, states, denses, profile)
+
+    def project_per_token(self, states: str, dense: Dense) -> str:
+        if self._profiles is None:
+            return self.exact(states, dense)
+        return per_token_product(self.graph, states, dense)
 
     def query_key_value(self, states: str, denses: list[Dense], queries: int | None) -> list[str]:
         """Keys and values for every token, and queries for the first `queries` of them."""

@@ -85,7 +85,7 @@ def _feed_forward(net: Layers, states: str, name: str) -> str:
     active = net.activate(wide, net.config.get("hidden_activation", "gelu"))
     gated = net.graph.op("Mul", active, gate)
     # A few tokens reach huge values here, and a shared scale would round the others to zero.
-    [update] = net.project(gated, net.dense(f"{name}.mlp.Wo"), per_token=True)
+    update = net.project_per_token(gated, net.dense(f"{name}.mlp.Wo"))
     return net.graph.op("Add", states, update)
 
 

@@ -1,6 +1,5 @@
 """int8 matrix products that stay close to fp32, on every CPU."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from .builder import Graph
 
-X = os.environ.get("QX", "").split(",")
-ALPHA = float(os.environ.get("QA", 0.5))
+# How much of a channel's excess moves from the activations into the weights.
+_SMOOTHING_STRENGTH = 0.75
 
 
 class Dense(NamedTuple):
@@ -24,57 +23,39 @@ class Profile(NamedTuple):
     """What a layer's input looks like on sample text, channel by channel."""
 
     mean: np.ndarray
-    peak: np.ndarray
+    magnitude: np.ndarray
 
 
 def profile_of(rows: np.ndarray) -> Profile:
-    if "rel" in X and rows.shape[1] > 1000:
-        return Profile(
-            rows.mean(axis=0), np.sqrt(np.square(rows / np.abs(rows).max(1, keepdims=True)).mean(0))
-        )
-    if "rms" in X:
-        return Profile(rows.mean(axis=0), np.sqrt(np.square(rows).mean(0)))
-    return Profile(rows.mean(axis=0), np.abs(rows).max(axis=0))
+    return Profile(rows.mean(axis=0), np.sqrt(np.square(rows).mean(axis=0)))
 
 
-def int8_products(
-    graph: Graph, states: str, denses: Sequence[Dense], profile: Profile, per_token: bool
+def smoothed_products(
+    graph: Graph, states: str, denses: Sequence[Dense], profile: Profile
 ) -> list[str]:
-    per_token = (per_token and "notok" not in X) or "alltok" in X
-    smoothing = np.ones_like(profile.peak)
-    wide = len(smoothing) > 1000
-    if "nosmooth" not in X and not (wide and "nowide" in X) and not (not wide and "nonarrow" in X):
-        smoothing = _smoothing(profile.peak, np.hstack([dense.matrix for dense in denses]))
-        states = graph.op("Mul", states, 1 / smoothing)
-    if per_token:
-        peaks = graph.op(
-            "Max",
-            graph.op("ReduceMax", states, [-1]),
-            graph.op("Neg", graph.op("ReduceMin", states, [-1])),
-            1e-9,
-        )
-        states = graph.op("Mul", states, graph.op("Reciprocal", peaks))
-    levels, step, zero = graph.ops("DynamicQuantizeLinear", 3, states)
+    """For input with large channels: shrink those, and grow their weights to match."""
+    factors = _smoothing_factors(profile, np.hstack([dense.matrix for dense in denses]))
+    levels, step, zero = graph.ops("DynamicQuantizeLinear", 3, graph.op("Mul", states, 1 / factors))
     products = []
     for dense in denses:
-        smoothed = dense.matrix * smoothing[:, None]
+        smoothed = dense.matrix * factors[:, None]
         weights, steps = quantise_columns(smoothed)
-        bias = dense.bias
-        if "nobias" not in X and not per_token:
-            bias = bias + (profile.mean / smoothing) @ (smoothed - weights * steps)
-        inputs = (levels, weights, step, steps, zero)
-        if per_token:
-            product = graph.op("Mul", graph.op("ms.MatMulIntegerToFloat", *inputs), peaks)
-            products.append(graph.op("Add", product, bias) if bias.any() else product)
-        else:
-            products.append(graph.op("ms.MatMulIntegerToFloat", *inputs, "", bias))
+        # The bias gives back what rounding the weights loses on an average input.
+        bias = dense.bias + (profile.mean / factors) @ (smoothed - weights * steps)
+        inputs = (levels, weights, step, steps, zero, "", bias)
+        products.append(graph.op("ms.MatMulIntegerToFloat", *inputs))
     return products
 
 
-def _smoothing(peaks: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    weight_peaks = np.abs(matrix).max(axis=1)
-    floored = [np.maximum(each, 0.1 * np.median(each) + 1e-9) for each in (peaks, weight_peaks)]
-    return floored[0] ** ALPHA / floored[1] ** (1 - ALPHA)
+def per_token_product(graph: Graph, states: str, dense: Dense) -> str:
+    """For input with large tokens: give each token its own scale."""
+    op = graph.op
+    lowest, highest = op("ReduceMin", states, [-1]), op("ReduceMax", states, [-1])
+    peaks = op("Max", op("Neg", lowest), highest, 1e-9)
+    levelled = op("Mul", states, op("Reciprocal", peaks))
+    product = op("ms.DynamicQuantizeMatMul", levelled, *quantise_columns(dense.matrix))
+    restored = op("Mul", product, peaks)
+    return op("Add", restored, dense.bias) if dense.bias.any() else restored
 
 
 def quantise_columns(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -87,3 +68,13 @@ def quantise_columns(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     widest = np.maximum(np.abs(matrix).max(axis=0), np.abs(even[::2] + even[1::2]).max(axis=0))
     steps = np.maximum(widest, 1e-20).astype(np.float32) / 127
     return np.rint(matrix / steps).astype(np.int8), steps
+
+
+def _smoothing_factors(profile: Profile, matrix: np.ndarray) -> np.ndarray:
+    activations, weights = _floored(profile.magnitude), _floored(np.abs(matrix).max(axis=1))
+    return activations**_SMOOTHING_STRENGTH / weights ** (1 - _SMOOTHING_STRENGTH)
+
+
+def _floored(sizes: np.ndarray) -> np.ndarray:
+    """A channel that is silent on the samples may not be on other text."""
+    return np.maximum(sizes, 0.1 * np.median(sizes) + 1e-9)
