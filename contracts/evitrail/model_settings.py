@@ -19,7 +19,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     key_env: str | None = None
     # Bounds one request with its retries.
     timeout_s: Annotated[float, Meta(gt=0)] = 30.0
-    # Texts per request. Unset, it is the limit that the API publishes.
+    # Texts per request. Unset, it is within the limit that the API publishes.
     batch_size: Annotated[int, Meta(ge=1)] | None = None
     # The longest input that an embedding model takes. Longer text is sent in windows.
     max_tokens: Annotated[int, Meta(ge=32)] = 512

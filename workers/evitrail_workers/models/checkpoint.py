@@ -32,6 +32,10 @@ class Checkpoint:
     revision: str | None
     has_safetensors: bool
 
+    @property
+    def tokenizer_file(self) -> Path:
+        return self.folder / "tokenizer.json"
+
     def read(self, file: str) -> Any:
         """A JSON file's content, or an empty dict if the model has no such file."""
         try:
@@ -46,8 +50,25 @@ class Checkpoint:
             return self.folder / WEIGHTS
         from huggingface_hub import hf_hub_download
 
-        with hub_errors(self.name):
+        with _hub_errors(self.name):
             return Path(hf_hub_download(self.name, WEIGHTS, revision=self.revision))
+
+    def download_all(self) -> Path:
+        """The hub's files that sentence-transformers reads, with the weights in one format."""
+        from huggingface_hub import snapshot_download
+
+        weights = "model*.safetensors" if self.has_safetensors else "*model*.*"
+        wanted = ["*.json", "*.txt", "*.model", "*.jinja", "[0-9]*/*", weights]
+        unwanted = ["onnx/*", "openvino/*", "*.h5", "*.ot", "*.msgpack", "*.onnx"]
+        with _hub_errors(self.name):
+            return Path(
+                snapshot_download(
+                    self.name,
+                    revision=self.revision,
+                    allow_patterns=wanted,
+                    ignore_patterns=unwanted,
+                )
+            )
 
     def label(self) -> str:
         """A file name that is this model's alone."""
@@ -80,7 +101,7 @@ def _download_settings(name: str, folder: Path) -> None:
     from huggingface_hub import HfApi, hf_hub_download
 
     report(f"Downloading {name}")
-    with hub_errors(name):
+    with _hub_errors(name):
         model = HfApi().model_info(name, revision="main")
         files = [sibling.rfilename for sibling in model.siblings or []]
         wanted = filter(_SETTINGS_FILES.fullmatch, files)
@@ -93,7 +114,7 @@ def _download_settings(name: str, folder: Path) -> None:
 
 
 @contextmanager
-def hub_errors(name: str) -> Iterator[None]:
+def _hub_errors(name: str) -> Iterator[None]:
     try:
         yield
     # The hub client raises its own errors and those of whichever HTTP library it uses.

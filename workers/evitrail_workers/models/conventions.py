@@ -4,7 +4,7 @@ import re
 from typing import Any, Literal
 
 from evitrail.errors import InvalidInput
-from evitrail.model_settings import Models
+from evitrail.model_settings import DEFAULT_RERANKER, Models
 
 from .checkpoint import Checkpoint
 
@@ -51,20 +51,31 @@ def pooling(checkpoint: Checkpoint) -> str:
 
 def check_task(checkpoint: Checkpoint, task: Task) -> None:
     """Refuse a model that would load and then give meaningless numbers."""
-    config, modules = checkpoint.read("config.json"), _modules(checkpoint)
+    name, config, modules = checkpoint.name, checkpoint.read("config.json"), _modules(checkpoint)
     if not config and not modules:
-        raise InvalidInput(f"model {checkpoint.name!r} has no config.json")
-    architecture = "".join(config.get("architectures") or [])
-    classifies = architecture.endswith("ForSequenceClassification")
+        raise InvalidInput(f"model {name!r} has no config.json")
     stated = checkpoint.read("config_sentence_transformers.json").get("model_type")
-    if task == "embed" and (stated == "CrossEncoder" or (classifies and not modules)):
-        raise InvalidInput(f"{checkpoint.name!r} is a cross-encoder: set it as models.reranker")
-    one_score = classifies and len(config.get("id2label", "01")) == 1
-    if task == "score" and not (one_score or stated == "CrossEncoder"):
+    if task == "embed" and (stated == "CrossEncoder" or (_classifies(config) and not modules)):
+        raise InvalidInput(f"{name!r} is a cross-encoder: set it as models.reranker")
+    if pooling(checkpoint) == "mean" and _pooling_config(checkpoint).get("include_prompt") is False:
         raise InvalidInput(
-            f"models.reranker must be a cross-encoder with one output, and {checkpoint.name!r} "
-            "is not. Try cross-encoder/ms-marco-MiniLM-L6-v2."
+            f"model {name!r} leaves its prefix out of the pooling, which Evitrail can't do. "
+            "Serve it behind an endpoint, or choose another model."
         )
+    one_score = len(config.get("id2label", "01")) == 1
+    if task == "score" and not (one_score if _classifies(config) else stated == "CrossEncoder"):
+        raise InvalidInput(
+            f"models.reranker must be a cross-encoder with one output, and {name!r} is not. "
+            f"Try {DEFAULT_RERANKER}."
+        )
+
+
+def is_plain_classifier(checkpoint: Checkpoint) -> bool:
+    """Whether a pair's score is simply the transformer's logit for the two texts."""
+    prompted = checkpoint.read("config_sentence_transformers.json").get("default_prompt_name")
+    inputs = checkpoint.read("sentence_bert_config.json").get("modality_config") or {}
+    bare = len(_modules(checkpoint)) <= 1 and not prompted and "message" not in inputs
+    return bare and _classifies(checkpoint.read("config.json"))
 
 
 def onnx_obstacle(checkpoint: Checkpoint, task: Task) -> str | None:
@@ -74,8 +85,7 @@ def onnx_obstacle(checkpoint: Checkpoint, task: Task) -> str | None:
     activation = config.get("hidden_activation", config.get("hidden_act", "gelu"))
     positions = config.get("position_embedding_type", "absolute") if kind == "bert" else "absolute"
     ropes = {rope.get("rope_type") for rope in _rope_settings(config)} - {"default", None}
-    known = {"Transformer", "Pooling", "Normalize"} if task == "embed" else {"Transformer"}
-    extra = sorted(_modules(checkpoint).keys() - known)
+    extra = sorted(_modules(checkpoint).keys() - {"Transformer", "Pooling", "Normalize"})
     obstacles = {
         f"its architecture is {kind}": kind not in ("bert", "modernbert"),
         "it brings its own code": "auto_map" in config,
@@ -84,9 +94,14 @@ def onnx_obstacle(checkpoint: Checkpoint, task: Task) -> str | None:
         "its position encoding is unusual": positions != "absolute" or bool(ropes),
         f"it has the modules {extra}": bool(extra),
         f"its pooling is {pooling(checkpoint)}": pooling(checkpoint) not in ("cls", "mean"),
-        "it pools without its prefix": not _pooling_config(checkpoint).get("include_prompt", True),
+        "it has a prompt or a head of its own": task == "score"
+        and not is_plain_classifier(checkpoint),
     }
     return next((reason for reason, holds in obstacles.items() if holds), None)
+
+
+def _classifies(config: dict[str, Any]) -> bool:
+    return "".join(config.get("architectures") or []).endswith("ForSequenceClassification")
 
 
 def _rope_settings(config: dict[str, Any]) -> list[dict[str, Any]]:

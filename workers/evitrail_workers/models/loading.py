@@ -78,7 +78,7 @@ def _local_embedder(models: Models, device: str, threads: int) -> Embedder:
         from .torch_backend import TorchEncoder
 
         encoder = TorchEncoder(checkpoint, device, threads)
-    tokens = model_tokens(checkpoint.folder / "tokenizer.json")
+    tokens = model_tokens(checkpoint.tokenizer_file)
     limit = input_limit(checkpoint) - tokens.special_count
     return Embedder(encoder, tokens, limit, prefixes(models, checkpoint))
 

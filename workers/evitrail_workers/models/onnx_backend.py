@@ -19,7 +19,7 @@ from .cache import cache_root, fill_once, report
 from .checkpoint import Checkpoint
 from .conventions import Task, input_limit
 from .protocols import Floats, Pair
-from .tokens import model_tokens, read_tokenizer
+from .tokens import model_tokens, truncating_tokenizer
 
 # Raise this with any change to `graphs/`, so that cached graphs are built again.
 GRAPH_VERSION = 2
@@ -32,7 +32,7 @@ class OnnxEncoder:
     def __init__(self, checkpoint: Checkpoint, threads: int) -> None:
         self.dimension: int = checkpoint.read("config.json")["hidden_size"]
         self._graph = _Runner(prepared_graph(checkpoint, "embed"), threads)
-        self._tokens = model_tokens(checkpoint.folder / "tokenizer.json")
+        self._tokens = model_tokens(checkpoint.tokenizer_file)
         self._limit = input_limit(checkpoint)
         self._lower = checkpoint.read("sentence_bert_config.json").get("do_lower_case")
 
@@ -49,8 +49,7 @@ class OnnxEncoder:
 class OnnxScorer:
     def __init__(self, checkpoint: Checkpoint, threads: int) -> None:
         self._graph = _Runner(prepared_graph(checkpoint, "score"), threads)
-        self._tokenizer = read_tokenizer(checkpoint.folder / "tokenizer.json")
-        self._tokenizer.enable_truncation(input_limit(checkpoint), strategy="longest_first")
+        self._tokenizer = truncating_tokenizer(checkpoint)
 
     def score(self, pairs: Sequence[Pair]) -> Floats:
         return self._graph.each(self._score_one, pairs, [len(a) + len(b) for a, b in pairs])

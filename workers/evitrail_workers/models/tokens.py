@@ -10,7 +10,8 @@ import numpy as np
 from evitrail.errors import InvalidInput
 
 from .cache import once_per_process
-from .checkpoint import find_checkpoint
+from .checkpoint import Checkpoint, find_checkpoint
+from .conventions import input_limit
 from .protocols import Offsets, Tokens
 
 ESTIMATE = "estimate"
@@ -18,7 +19,7 @@ ESTIMATE = "estimate"
 
 class ModelTokens:
     def __init__(self, file: Path) -> None:
-        self._tokenizer = read_tokenizer(file)
+        self._tokenizer = _read_tokenizer(file)
         self.special_count: int = self._tokenizer.num_special_tokens_to_add(False)
 
     def count(self, text: str) -> int:
@@ -62,7 +63,7 @@ def _tokens_named(name: str) -> Tokens:
     file = Path(name).expanduser()
     if file.suffix == ".json":
         return model_tokens(file.resolve())
-    return model_tokens(find_checkpoint(name).folder / "tokenizer.json")
+    return model_tokens(find_checkpoint(name).tokenizer_file)
 
 
 def load_tokens(name: str) -> Tokens:
@@ -75,7 +76,14 @@ def model_tokens(file: Path) -> ModelTokens:
     return ModelTokens(file)
 
 
-def read_tokenizer(file: Path) -> Any:
+def truncating_tokenizer(checkpoint: Checkpoint) -> Any:
+    """Cuts input to the model's limit. A pair loses tokens from its longer side."""
+    tokenizer = _read_tokenizer(checkpoint.tokenizer_file)
+    tokenizer.enable_truncation(input_limit(checkpoint), strategy="longest_first")
+    return tokenizer
+
+
+def _read_tokenizer(file: Path) -> Any:
     from tokenizers import Tokenizer
 
     try:

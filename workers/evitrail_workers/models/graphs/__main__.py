@@ -8,9 +8,9 @@ import onnx
 from safetensors.numpy import load_file
 
 from ..checkpoint import Checkpoint
-from ..conventions import input_limit, pooling
+from ..conventions import pooling
 from ..onnx_backend import GRAPH_FILE, open_session, session_options
-from ..tokens import read_tokenizer
+from ..tokens import truncating_tokenizer
 from . import bert, modernbert
 from .layers import Layers
 from .quantise import Profile, profile_of
@@ -43,8 +43,7 @@ def _write_layers(net: Layers, checkpoint: Checkpoint, task: str) -> str:
 
 
 def _profile(exact: Layers, checkpoint: Checkpoint, task: str) -> list[Profile]:
-    tokenizer = read_tokenizer(checkpoint.folder / "tokenizer.json")
-    tokenizer.enable_truncation(input_limit(checkpoint))
+    tokenizer = truncating_tokenizer(checkpoint)
     inputs = SAMPLES if task == "score" else [text for pair in SAMPLES for text in pair]
     session = open_session(exact.graph.model(exact.taps).SerializeToString())
     runs = [

@@ -31,8 +31,8 @@ class LocalAttention:
             self._plans[kept] = self._plan(query, key)
         plan = self._plans[kept]
         sources = ((query, plan.queries), (key, plan.keys), (value, plan.keys))
-        blocks = [op("Gather", op("Squeeze", states, [0]), at) for states, at in sources]
-        mixed = self._net.attend(*blocks, plan.mask)
+        query, key, value = [op("Gather", op("Squeeze", states, [0]), at) for states, at in sources]
+        mixed = self._net.attend(query, key, value, plan.mask)
         joined = op("Reshape", mixed, [1, -1, self._net.config["hidden_size"]])
         return op("Slice", joined, [0], plan.length, [1])
 

@@ -1,0 +1,1 @@
+"""Models behind HTTP APIs. Imported only when the settings name an endpoint."""
