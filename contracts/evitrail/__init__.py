@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from evitrail.documents import Document, Receipt
+from evitrail.documents import Document, NotStored, Receipt
 from evitrail.errors import EvitrailError, InvalidInput, Unavailable
 from evitrail.queries import Query, Turn
 from evitrail.results import Evidence, Result, Span
@@ -17,6 +17,7 @@ __all__ = [
     "Evidence",
     "EvitrailError",
     "InvalidInput",
+    "NotStored",
     "Query",
     "Receipt",
     "Result",

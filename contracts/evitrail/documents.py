@@ -27,8 +27,10 @@ class Origin(Struct, omit_defaults=True, forbid_unknown_fields=True):
     folder: Annotated[str, Meta(max_length=500)]
     file: Label
     path: Label
-    # What the folder's new documents get from now on, when they state no `acl`.
-    acl: Tags | None = None
+    # From now on, what a new document with no `acl` gets, by the start of its file's path.
+    acls: dict[str, Tags] = {}
+    # The folder was never ingested as a whole, only files in it.
+    files_only: bool = False
 
 
 class Document(Struct, kw_only=True, omit_defaults=True):
@@ -67,6 +69,19 @@ class Receipt(Struct, kw_only=True):
     embedded: int = 0
 
 
+class NotStored(InvalidInput):
+    """Some documents were rejected. The others were stored, and `receipts` tells which."""
+
+    def __init__(self, receipts: list[Receipt]) -> None:
+        self.receipts = receipts
+        causes = [
+            f"{each.id or 'no id'}: {each.error}" for each in receipts if each.status == "rejected"
+        ]
+        super().__init__(
+            f"{len(causes)} of {len(receipts)} documents rejected; {'; '.join(causes[:5])}"
+        )
+
+
 _FIELDS = frozenset(Document.__struct_fields__)
 # Matched against a name in lower case, without its separators.
 _PERMISSION_LOOKALIKE = re.compile(
@@ -87,6 +102,10 @@ def parse_document(event: Mapping[str, Any] | Document) -> Document:
         fields["id"] = fields.pop("_id")
     if type(fields.get("id")) is int:
         fields["id"] = str(fields["id"])
+    if fields.get("acl", ()) is None:
+        raise InvalidInput(
+            "'acl' is null; give [\"*\"] for everyone or [] for nobody, or leave it out"
+        )
     known = {key: value for key, value in fields.items() if key in _FIELDS and value is not None}
     with wire.refusing("document"):
         document = msgspec.convert(known, Document)
@@ -102,6 +121,12 @@ def parse_document(event: Mapping[str, Any] | Document) -> Document:
 
 def may_read(principals: list[str], acl: list[str]) -> bool:
     return EVERYONE in acl or not set(acl).isdisjoint(principals)
+
+
+def acl_for(file: str, acls: Mapping[str, list[str]]) -> list[str] | None:
+    """The permissions of the innermost folder around a file that has any."""
+    around = [prefix for prefix in acls if file.startswith(prefix)]
+    return acls[max(around, key=len)] if around else None
 
 
 def chunk_id(doc_id: str, ordinal: int) -> str:

@@ -36,6 +36,8 @@ class Request(Struct, kw_only=True):
     until: str | None = None
     reply_to: str = ""
     encoding: Encoding = "json"
+    # Echoed beside the result, so that a client can match it to its call.
+    tag: str = ""
     # For how long a repeat of the event is taken as a resend.
     repeat_ms: int = 0
 
@@ -58,8 +60,10 @@ class Plan(Struct, kw_only=True):
     weights: dict[str, float] = {}
     filter: dict[str, Any] | None = None
     identifiers: list[str] = []
-    # What the reranker is asked. Empty where it can't read the query.
-    question: str = ""
+    # False where the query is in another language, which English models can't judge.
+    english: bool = True
+    # The query as it would be asked with no history: what the reranker sees.
+    question: str
 
 
 class Ranking(Struct, kw_only=True):
@@ -72,6 +76,8 @@ class Ranking(Struct, kw_only=True):
     scores: list[float]
     revision: int = 0
     generation: int = 0
+    # Scales the retriever's weight, where it knows that it can't judge this query well.
+    trust: float = 1.0
     # How rare each query term is, from the lexical index.
     term_weights: dict[str, float] = {}
 
@@ -118,6 +124,7 @@ class Shortlist(Struct, kw_only=True):
     surroundings: list[Passage] = []
     term_weights: dict[str, float] = {}
     revision: int = 0
+    language: str = "english"
     # The tokenizer behind the passages' token counts.
     tokenizer: str = "estimate"
 
@@ -155,8 +162,6 @@ class Envelope(Struct, kw_only=True, omit_defaults=True):
     chosen: Chosen | None = None
     window: Window | None = None
     spans: list[Span] = []
-    # Stages and parts that the request went on without.
-    passed_over: list[str] = []
 
     @property
     def hop(self) -> int:

@@ -7,6 +7,6 @@ from msgspec import Meta
 from evitrail.settings import Section
 
 
-class Http(Section):
+class Http(Section, frozen=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65_535)] = 8400

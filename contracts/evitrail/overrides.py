@@ -11,10 +11,11 @@ import msgspec
 from msgspec import Struct
 
 from evitrail.errors import InvalidInput
-from evitrail.settings import PROFILES, Settings
+from evitrail.settings import PROFILES, Section, Settings
 from evitrail.topology import Topology
 
 S = TypeVar("S", bound=Struct)
+_SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 
 def build(kind: type[S], stated: object, path: str = "") -> S:
@@ -22,7 +23,7 @@ def build(kind: type[S], stated: object, path: str = "") -> S:
         raise InvalidInput(f"{path or 'the topology'}: expected keys: {', '.join(_fields(kind))}")
     values = {}
     for key, value in (stated or {}).items():
-        name = _spelling(key)
+        name = spelling(key)
         if name not in _fields(kind):
             raise unknown("setting", _join(path, key), _fields(kind))
         values[name] = _value(_fields(kind)[name], value, _join(path, name))
@@ -44,7 +45,13 @@ def override(base: S, changes: Mapping[str, Any]) -> S:
             if not isinstance(branch.get(parent), dict):
                 branch[parent] = {}
             branch = branch[parent]
-        branch[last] = value
+        # A section with nothing under it changes nothing.
+        if not (
+            value in (None, {})
+            and isinstance(branch.get(last), dict)
+            and _is_section(base, parents, last)
+        ):
+            branch[last] = value
     return build(type(base), tree)
 
 
@@ -66,7 +73,7 @@ def differences(ours: Struct, theirs: Struct) -> dict[str, Any]:
 
 
 def is_query_time(key: str) -> bool:
-    return _spelling(key.partition(".")[0]) in Settings.__struct_fields__
+    return spelling(key.partition(".")[0]) in Settings.__struct_fields__
 
 
 def resolve(topology: Topology, profile: str, changes: Mapping[str, Any]) -> Settings:
@@ -108,6 +115,12 @@ def _fields(kind: type[Struct]) -> dict[str, Any]:
     return {field.name: field.type for field in msgspec.structs.fields(kind)}
 
 
+def _is_section(base: object, parents: list[str], last: str) -> bool:
+    for name in (*parents, last):
+        base = getattr(base, name, None)
+    return isinstance(base, Section)
+
+
 def _is_struct(kind: object) -> bool:
     return isinstance(kind, type) and issubclass(kind, Struct)
 
@@ -123,7 +136,7 @@ def _segments(kind: Any, key: str) -> list[str]:
     if not _is_struct(kind):
         inner = get_args(kind)[-1] if get_origin(kind) is dict else None
         return [head, *_segments(inner, rest)] if dot and _is_struct(inner) else [key]
-    name = _spelling(head)
+    name = spelling(head)
     if name not in _fields(kind):
         return key.split(".")
     return [name, *_segments(_required(_fields(kind)[name]), rest)] if dot else [name]
@@ -147,12 +160,14 @@ def _value(declared: Any, value: object, path: str) -> Any:
             raise InvalidInput(f"{path}: {value!r} is not one of {', '.join(arguments)}")
         return str(value).lower()
     try:
+        if kind is bool and isinstance(value, str):
+            value = _SWITCH_WORDS.get(value.lower(), value)
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"{path}: {value!r} is not valid: {error}") from None
 
 
-def _spelling(key: object) -> str:
+def spelling(key: object) -> str:
     return str(key).strip().lower().replace("-", "_")
 
 

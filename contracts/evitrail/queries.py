@@ -23,7 +23,7 @@ class Turn(Struct, forbid_unknown_fields=True):
     text: str
 
 
-class Query(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class Query(Struct, kw_only=True, omit_defaults=True):
     text: str
     id: ReplyTo | None = None
     history: Annotated[list[Turn], Meta(max_length=limits.HISTORY_TURNS)] = []
@@ -44,13 +44,17 @@ class Query(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
     traceparent: Annotated[str, Meta(max_length=200)] | None = None
 
 
+class _StrictQuery(Query, forbid_unknown_fields=True):
+    """An unknown field is refused at the entry. Between workers it may be a newer version's."""
+
+
 def parse_query(event: Mapping[str, Any] | Query) -> Query:
     with wire.refusing("query"):
         data = wire.encode(event, "json")
     limits.at_most(limits.QUERY_EVENT_BYTES, len(data), "the query event", "bytes")
     try:
         with wire.refusing("query"):
-            query = msgspec.json.decode(data, type=Query)
+            query = msgspec.json.decode(data, type=_StrictQuery)
     except InvalidInput as error:
         if "unknown field" in str(error) and " - at " not in str(error):
             raise InvalidInput(

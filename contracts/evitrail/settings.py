@@ -21,7 +21,7 @@ class Section(Struct, frozen=True, kw_only=True):
     """Unknown keys are refused where a user states them, and passed over between workers."""
 
 
-class FilterRule(Section):
+class FilterRule(Section, frozen=True):
     """When the query matches `pattern`, `filter` narrows it. A value "$1" is the first group."""
 
     pattern: str
@@ -36,7 +36,7 @@ class FilterRule(Section):
             parse_filter(self.filter)
 
 
-class Understanding(Section):
+class Understanding(Section, frozen=True):
     variants: Annotated[int, Meta(ge=1, le=3)] = 3
     history: bool = True
     synonyms: dict[str, list[str]] = {}
@@ -47,7 +47,7 @@ class Understanding(Section):
     llm: bool = False
 
 
-class Retriever(Section):
+class Retriever(Section, frozen=True):
     enabled: bool = True
     depth: Depth = 100
     weight: Weight = 1.0
@@ -57,14 +57,14 @@ class Retriever(Section):
     documents: Count = 0
 
 
-class Fusion(Section):
+class Fusion(Section, frozen=True):
     method: Literal["scores", "rrf"] = "scores"
     k: Weight = 10
     exact_first: bool = True
     second_hop: bool = False
 
 
-class Rerank(Section):
+class Rerank(Section, frozen=True):
     enabled: bool = True
     # The length of the shortlist, with or without a reranker.
     depth: Annotated[int, Meta(ge=1, le=1_000)] = 20
@@ -76,7 +76,7 @@ class Rerank(Section):
     skip_margin: Weight = 0.25
 
 
-class Selection(Section):
+class Selection(Section, frozen=True):
     budget_tokens: Annotated[int, Meta(ge=1, le=limits.BUDGET_TOKENS)] = 2_000
     # Counts the budget. Unset, the embedder's tokenizer does.
     tokenizer: str | None = None
@@ -88,7 +88,7 @@ class Selection(Section):
     compress: Literal["none", "sentences", "llm"] = "none"
 
 
-class Assembly(Section):
+class Assembly(Section, frozen=True):
     order: Literal["ends", "rank"] = "ends"
     template: str = "[$citation] $title $details"
     tag: Annotated[str, Meta(pattern=r"^[A-Za-z][\w-]*$")] = "text"
@@ -99,7 +99,7 @@ class Assembly(Section):
             raise ValueError(f"the template may use ${', $'.join(CITATION_FIELDS)}")
 
 
-class Settings(Section):
+class Settings(Section, frozen=True):
     understanding: Understanding = Understanding()
     lexical: Retriever = Retriever()
     dense: Retriever = Retriever()

@@ -15,7 +15,7 @@ Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=1
 ImportPath = Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+$")]
 
 
-class Corpus(Section):
+class Corpus(Section, frozen=True):
     require_acl: bool = False
     # A Snowball stemmer's name, or "none".
     language: str = "english"
@@ -28,26 +28,26 @@ class Corpus(Section):
     exact_up_to: Positive = 50_000
 
 
-class Pool(Section):
+class Pool(Section, frozen=True):
     replicas: Annotated[int, Meta(ge=0, le=1_000)] = 1
 
 
-class StagePool(Pool):
+class StagePool(Pool, frozen=True):
     # `module:factory`: called with the worker's resources, it returns the stage.
     use: ImportPath | None = None
 
 
-class ModelPool(StagePool):
+class ModelPool(StagePool, frozen=True):
     device: Annotated[str, Meta(pattern=r"^(cpu|mps|cuda(:\d+)?)$")] = "cpu"
     # 0 shares this host's cores between the pool's replicas on it.
     threads: Count = 0
 
 
-class RetrieverPool(StagePool):
+class RetrieverPool(StagePool, frozen=True):
     shards: Annotated[int, Meta(ge=1, le=256)] = 1
 
 
-class Workers(Section):
+class Workers(Section, frozen=True):
     understanding: StagePool = StagePool()
     lexical: RetrieverPool = RetrieverPool()
     dense: RetrieverPool = RetrieverPool()
@@ -60,11 +60,11 @@ class Workers(Section):
     http: Pool = Pool(replicas=0)
 
 
-class CustomRetriever(Pool, kw_only=True):
+class CustomRetriever(Pool, frozen=True, kw_only=True):
     use: ImportPath
 
 
-class Streams(Section):
+class Streams(Section, frozen=True):
     batch: Annotated[int, Meta(ge=1, le=500)] = 64
     max_in_flight: Positive = 10_000
     # A worker that is silent for this long loses its entries to the others.
@@ -76,14 +76,14 @@ class Streams(Section):
     dead_hours: Annotated[float, Meta(gt=0)] = 168
 
 
-class Traces(Section):
+class Traces(Section, frozen=True):
     """How much of the request log is kept."""
 
     keep_hours: Annotated[float, Meta(gt=0)] = 168
     keep_requests: Count = 100_000
 
 
-class Topology(Settings):
+class Topology(Settings, frozen=True):
     name: Name = "evitrail"
     models: Models = Models()
     corpus: Corpus = Corpus()

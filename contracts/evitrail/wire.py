@@ -46,3 +46,24 @@ def refusing(what: str) -> Iterator[None]:
         raise InvalidInput(f"the {what} is nested more than {limits.NESTING} levels deep") from None
     except (msgspec.MsgspecError, ValueError, TypeError, OverflowError) as error:
         raise InvalidInput(f"invalid {what}: {error}") from None
+
+
+class Address(msgspec.Struct):
+    """Whom to answer, read from an event that is wrong in other ways."""
+
+    id: Any = None
+    _id: Any = None
+    reply_to: Any = None
+
+    @classmethod
+    def of(cls, data: bytes) -> "Address":
+        codec = msgspec.json if encoding_of(data) == "json" else msgspec.msgpack
+        try:
+            found = codec.decode(data, type=cls)
+        except (msgspec.MsgspecError, RecursionError, ValueError, TypeError):
+            return cls()
+        return cls(id=_name(found.id) or _name(found._id), reply_to=_name(found.reply_to))
+
+
+def _name(value: object) -> str | None:
+    return str(value) if isinstance(value, str | int) and 0 < len(str(value)) <= 2_000 else None

@@ -1,0 +1,107 @@
+"""Finds the one Redis server that holds a deployment.
+
+All its keys share a slot, so a plain connection serves a single server, Sentinel and Cluster alike.
+After any trouble, callers locate the server again.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from evitrail.errors import InvalidInput, Unavailable
+from evitrail.streams import Keys
+
+_SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
+# A retry could add an entry twice, and the shape of stream replies depends on the protocol.
+OPTIONS: dict[str, Any] = {"protocol": 2, "socket_connect_timeout": 2, "socket_timeout": 4}
+
+
+def connect(url: str, **options: Any) -> Any:
+    """A client for a URL that `locate` gave."""
+    try:
+        return redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **OPTIONS | options)
+    except (ValueError, TypeError):
+        raise InvalidInput(f"the Redis URL {redacted(url)} has a bad port or option") from None
+
+
+def locate(url: str, keys: Keys) -> str:
+    """The URL of the primary that holds these keys now. Hosts may be a list: `a:6379,b:6379`."""
+    parts = _split(url)
+    credentials, at, hosts = parts.netloc.rpartition("@")
+    trouble: Exception | None = None
+    for host in hosts.split(","):
+        try:
+            if parts.scheme.endswith("+sentinel"):
+                return _ask_sentinel(parts, credentials + at, host)
+            return _ask_server(url, parts, credentials + at, host, keys)
+        except (redis.RedisError, OSError) as error:
+            trouble = error
+    raise unreachable(url, trouble)
+
+
+@contextmanager
+def connected(url: str, keys: Keys) -> Iterator[Any]:
+    """A client for a few commands. Trouble with Redis becomes one clear error."""
+    try:
+        with connect(locate(url, keys)) as client:
+            yield client
+    except redis.RedisError as error:
+        raise unreachable(url, error) from None
+
+
+def unreachable(url: str, cause: object) -> Unavailable:
+    return Unavailable(f"can't use Redis at {redacted(url)}: {cause}")
+
+
+def redacted(url: str) -> str:
+    """The URL without its credentials and options, either of which can hold a password."""
+    scheme, separator, rest = url.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}" if separator else "(not a URL)"
+
+
+def _split(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in _SCHEMES:
+        raise InvalidInput(
+            f"a Redis URL starts with one of {', '.join(f'{s}://' for s in _SCHEMES)}"
+        )
+    if parts.scheme != "unix" and "@" in parts.path + parts.fragment:
+        raise InvalidInput("percent-encode the special characters in the Redis URL's password")
+    return parts
+
+
+def _ask_server(url: str, parts: SplitResult, credentials: str, host: str, keys: Keys) -> str:
+    seed = url if parts.scheme == "unix" else parts._replace(netloc=credentials + host).geturl()
+    with connect(seed) as client:
+        try:
+            client.exists(keys.queries)
+        except redis.exceptions.MovedError as moved:
+            owner = _address(moved.host or urlsplit(seed).hostname or "", moved.port)
+            return parts._replace(netloc=credentials + owner).geturl()
+    return seed
+
+
+def _ask_sentinel(parts: SplitResult, credentials: str, host: str) -> str:
+    """The path is `/SERVICE` or `/SERVICE/DB`. The credentials are the primary's."""
+    scheme, options = parts.scheme.removesuffix("+sentinel"), dict(parse_qsl(parts.query))
+    service, _, database = parts.path.strip("/").partition("/")
+    password = options.pop("sentinel_password", None)
+    login = f":{quote(password, safe='')}@" if password else ""
+    with connect(f"{scheme}://{login}{host}?{urlencode(options)}") as sentinel:
+        found = sentinel.execute_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
+    if not found:
+        raise redis.ConnectionError(f"Sentinel knows no service named {service!r}")
+    primary = _address(found[0].decode(), int(found[1]))
+    return f"{scheme}://{credentials}{primary}/{database or 0}?{urlencode(options)}"
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

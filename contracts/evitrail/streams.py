@@ -1,0 +1,81 @@
+"""The names of a deployment's keys, and what its workers say about themselves."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+
+GROUP = "workers"
+RESULT_LIFETIME_MS = 600_000
+
+
+class Keys:
+    """All share one hash tag, so that scripts work on a Redis Cluster."""
+
+    def __init__(self, name: str) -> None:
+        self.prefix = f"{{{name}}}:"
+        self.queries = self.prefix + "queries"
+        self.documents = self.prefix + "documents"
+        self.trace = self.prefix + "trace"
+        self.dead = self.prefix + "dead"
+        self.due = self.prefix + "due"
+        self.sequence = self.prefix + "sequence"
+        self.workers = self.prefix + "workers"
+
+    def results(self, reply_to: str) -> str:
+        return f"{self.prefix}results:{reply_to}"
+
+    def request(self, key: str) -> str:
+        return f"{self.prefix}request:{key}"
+
+    def topology(self, fingerprint: str) -> str:
+        return f"{self.prefix}topology:{fingerprint}"
+
+    def input_of(self, part: str) -> str:
+        entries = {"understanding": self.queries, "ingest": self.documents}
+        return entries.get(part) or f"{self.prefix}stage:{part}"
+
+    def part_of(self, stream: str) -> str:
+        entries = {self.queries: "understanding", self.documents: "ingest"}
+        return entries.get(stream) or stream.removeprefix(f"{self.prefix}stage:")
+
+
+class Beat(Struct, kw_only=True, omit_defaults=True):
+    """A worker's heartbeat, kept under its name in the `workers` hash."""
+
+    part: str
+    host: str
+    pid: int
+    parent: int = 0
+    ready: bool = False
+    # Fingerprints of its topology, and of the store that it uses.
+    topology: str = ""
+    store: str | None = None
+    # How far its index has followed the store.
+    revision: int | None = None
+    # The time that one entry lately takes.
+    cost_ms: float = 0.0
+    # Set by the heartbeat script, on Redis's clock.
+    expires_at: float = 0.0
+
+
+class DeadLetter(Struct):
+    worker: str
+    error: str
+    # The entry's id, and the fields with which to add the event again.
+    entry: str
+    stream: str
+    fields: dict[str, bytes]
+
+
+_BEAT = msgspec.json.Decoder(Beat)
+
+
+def live_workers(beats: Mapping[bytes, bytes], now_ms: float) -> dict[str, Beat]:
+    decoded = {name.decode(): _BEAT.decode(beat) for name, beat in beats.items()}
+    return {name: beat for name, beat in sorted(decoded.items()) if beat.expires_at > now_ms}
+
+
+def milliseconds(redis_time: tuple[int, int]) -> float:
+    seconds, microseconds = redis_time
+    return seconds * 1000 + microseconds / 1000
