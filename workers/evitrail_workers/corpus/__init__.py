@@ -1,0 +1,1 @@
+"""The store, which is the truth, and the two indexes that are derived from it."""

@@ -1,0 +1,129 @@
+"""The one filter evaluator: an inverted index from each field's values to documents.
+
+A key is the field, a type and the value, encoded so that byte order is value order. Then every
+condition is a range of keys.
+"""
+
+import struct
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from evitrail.documents import EVERYONE
+from evitrail.filters import AllOf, AnyOf, Exists, Filter, Not, OneOf, Range, Scalar
+from evitrail.timestamps import parse_timestamp
+from evitrail_workers.corpus.postings import Array, Arrays, Inverter, Keys, Postings
+
+# UTF-8 never holds these bytes, so no field name can reach into another field or the tags.
+_END_OF_NAME, _TAG, _ABOVE_ALL = b"\xfe", b"\xfd", b"\xff" * 12
+
+
+class ColumnsBuilder:
+    def __init__(self) -> None:
+        self._inverter, self._count = Inverter(), 0
+
+    def add(
+        self,
+        id: str,
+        source: str,
+        timestamp: str | None,
+        metadata: Mapping[str, Any],
+        acl: Sequence[str],
+    ) -> None:
+        moment = parse_timestamp(timestamp).timestamp() if timestamp else None
+        fields = {**metadata, "id": id, "source": source or None, "timestamp": moment}
+        keys = [key for name, value in fields.items() for key in _keys(name, value)]
+        self._inverter.add_row(keys + [_TAG + tag.encode() for tag in acl])
+        self._count += 1
+
+    def arrays(self) -> Arrays:
+        keys = self._inverter.keys()
+        postings = self._inverter.postings(keys, np.arange(self._count))
+        return Keys.arrays(keys, "values") | postings.arrays("values")
+
+
+class Columns:
+    def __init__(self, arrays: Arrays, documents: int) -> None:
+        self._keys, self._postings = Keys(arrays, "values"), Postings.of(arrays, "values")
+        self._documents = documents
+
+    def readable(self, principals: Sequence[str]) -> Array:
+        return self._holding([_TAG + tag.encode() for tag in (EVERYONE, *principals)])
+
+    def matching(self, filter: Filter) -> Array:
+        match filter:
+            case OneOf(field, values):
+                return self._holding([_key(field, value) for value in values])
+            case Range():
+                return self._within([self._range(filter)])
+            case Exists(field):
+                prefix = field.encode() + _END_OF_NAME
+                return self._within([(self._place(prefix), self._place(prefix + _ABOVE_ALL))])
+            case Not(part):
+                return ~self.matching(part)
+            case AllOf(parts) | AnyOf(parts):
+                every = isinstance(filter, AllOf)
+                mask = np.full(self._documents, every)
+                for part in parts:
+                    (np.logical_and if every else np.logical_or)(
+                        mask, self.matching(part), out=mask
+                    )
+                return mask
+
+    def _range(self, condition: Range) -> tuple[int, int]:
+        key = _key(condition.field, condition.bound)
+        same_type = key[: len(condition.field.encode()) + 2]
+        past_equals = condition.operator in ("$gt", "$lte")
+        cut = bisect_right(self._keys, key) if past_equals else self._place(key)
+        if condition.operator in ("$gt", "$gte"):
+            return cut, self._place(same_type + _ABOVE_ALL)
+        return self._place(same_type), cut
+
+    def _place(self, key: bytes) -> int:
+        return bisect_left(self._keys, key)
+
+    def _holding(self, keys: list[bytes]) -> Array:
+        return self._within([(at, at + 1) for at in map(self._keys.find, keys) if at is not None])
+
+    def _within(self, key_ranges: list[tuple[int, int]]) -> Array:
+        offsets, rows, _ = self._postings
+        mask = np.zeros(self._documents, bool)
+        for first, last in key_ranges:
+            mask[rows[offsets[first] : offsets[last]]] = True
+        return mask
+
+
+def passes(
+    filter: Filter, id: str, source: str, timestamp: str | None, metadata: Mapping[str, Any]
+) -> bool:
+    """Whether one document meets a filter."""
+    builder = ColumnsBuilder()
+    builder.add(id, source, timestamp, metadata, ())
+    return bool(Columns(builder.arrays(), 1).matching(filter)[0])
+
+
+def _keys(field: str, value: object) -> Iterator[bytes]:
+    """A list counts as each of its items, and null as no value."""
+    if isinstance(value, Scalar):
+        yield _key(field, value)
+    elif value is not None:
+        yield field.encode() + _END_OF_NAME + b"?"
+        items = value.items() if isinstance(value, dict) else ((None, item) for item in value)  # type: ignore[attr-defined]
+        for name, item in items:
+            yield from _keys(field if name is None else f"{field}.{name}", item)
+
+
+def _key(field: str, value: Scalar) -> bytes:
+    prefix = field.encode() + _END_OF_NAME
+    if isinstance(value, str):
+        return prefix + b"s" + value.encode()
+    if isinstance(value, bool):
+        return prefix + (b"b1" if value else b"b0")
+    nearest = float(value) + 0.0  # adding zero turns -0.0 into 0.0
+    [bits] = struct.unpack(">Q", struct.pack(">d", nearest))
+    ordered = bits ^ (2**64 - 1 if nearest < 0 else 2**63)
+    # A 64-bit id can differ from its nearest float, and must not match its neighbour.
+    remainder = value - int(nearest) if isinstance(value, int) else 0
+    return prefix + b"n" + struct.pack(">QH", ordered, remainder + 2**15)

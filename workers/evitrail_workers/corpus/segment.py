@@ -1,0 +1,146 @@
+"""A segment is an immutable index of the documents that changed between two revisions.
+
+A snapshot is the segment that starts at revision 0. Rows are chunks, in order of document id.
+"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, Literal, Protocol
+
+import msgspec
+import numpy as np
+import sqlalchemy as sql
+from msgspec import Struct
+
+from evitrail.documents import chunk_id
+from evitrail.filters import parse_filter
+from evitrail_workers.corpus import tables
+from evitrail_workers.corpus.columns import Columns, ColumnsBuilder
+from evitrail_workers.corpus.passages import Access
+from evitrail_workers.corpus.postings import Array, Arrays, Keys, offsets
+from evitrail_workers.corpus.reads import of_documents, records_in
+from evitrail_workers.corpus.records import Record
+from evitrail_workers.corpus.store import HEAD, Store
+from evitrail_workers.database import pages
+
+_CACHED_MASKS = 32
+
+
+class Slice(Struct, frozen=True):
+    """Which index this is, and which part of the corpus it holds."""
+
+    kind: Literal["lexical", "dense"]
+    shard: int = 0
+    shards: int = 1
+
+
+class IndexBuilder(Protocol):
+    columns: tuple[str, ...]
+
+    def add(self, record: Record, chunks: Sequence[Sequence[Any]]) -> None: ...
+
+    def arrays(self, first_rows: Array) -> Arrays: ...
+
+
+class Segment:
+    def __init__(
+        self, arrays: Arrays, after: int, revision: int, touched: Sequence[str] = ()
+    ) -> None:
+        self.arrays, self.after, self.revision = arrays, after, revision
+        # Every id that changed, deleted ones too: older segments' rows for them are void.
+        self.touched = touched
+        self.ids = Keys(arrays, "ids")
+        self.first_rows = arrays["first_rows"]
+        self.document_of_row = arrays["document_of_row"]
+        self.size = len(self.document_of_row)
+        self.one_chunk_each = self.size == len(self.ids)
+        # An approximate dense index, attached once it has been built.
+        self.graph: Any = None
+        self._mask = lru_cache(_CACHED_MASKS)(_masker(arrays))
+
+    def allowed(self, access: Access, shard: int = 0, shards: int = 1) -> Array:
+        """The rows that a caller may read and that meet the filter."""
+        return self._mask(msgspec.json.encode(access), shard, shards)
+
+    def chunk_ids(self, rows: Array) -> list[str]:
+        documents, ordinals = self.document_of_row[rows].tolist(), self.arrays["ordinals"][rows]
+        ids = self.ids
+        return [
+            chunk_id(ids[at].decode(), n)
+            for at, n in zip(documents, ordinals.tolist(), strict=True)
+        ]
+
+
+def _masker(arrays: Arrays) -> Callable[[bytes, int, int], Array]:
+    """Holds no reference to its segment, so that a replaced snapshot is unmapped at once."""
+    columns = Columns(arrays, len(arrays["hashes"]))
+
+    def mask(access: bytes, shard: int, shards: int) -> Array:
+        principals, filter = msgspec.json.decode(access)
+        documents = columns.readable(principals)
+        if filter:
+            documents &= columns.matching(parse_filter(filter))
+        if shards > 1:
+            documents &= arrays["hashes"] % shards == shard
+        rows = arrays["document_of_row"]
+        return documents if len(rows) == len(documents) else documents[rows]
+
+    return mask
+
+
+def shard_hash(doc_id: str) -> int:
+    return zlib.crc32(doc_id.encode())
+
+
+def read_segment(
+    store: Store, generation: int, part: Slice, after: int, index: IndexBuilder
+) -> Segment:
+    """Indexes what has changed since the revision `after`, from one state of the store."""
+    catalog = _Catalog()
+    changed = sql.select(tables.documents.c.id).where(tables.documents.c.revision > after)
+    content = sql.select(*tables.chunks.c[("doc_id", "ordinal", *index.columns)])
+    with store.database.reading() as connection:
+        revision = connection.execute(HEAD).one().revision
+        ids = sorted(
+            id for id in connection.scalars(changed) if shard_hash(id) % part.shards == part.shard
+        )
+        for page in pages(ids):
+            chunks: dict[str, list[Any]] = defaultdict(list)
+            for row in connection.execute(of_documents(content, generation, page)).all():
+                chunks[row[0]].append(row)
+            for record in records_in(connection, [id for id in page if id in chunks]).values():
+                catalog.add(record, [row[1] for row in chunks[record.id]])
+                index.add(record, [row[2:] for row in chunks[record.id]])
+    arrays = catalog.arrays()
+    return Segment(
+        arrays | index.arrays(arrays["first_rows"]), after, revision, ids if after else ()
+    )
+
+
+class _Catalog:
+    def __init__(self) -> None:
+        self._ids: list[str] = []
+        self._sizes: list[int] = []
+        self._ordinals: list[int] = []
+        self._columns = ColumnsBuilder()
+
+    def add(self, record: Record, ordinals: list[int]) -> None:
+        self._ids.append(record.id)
+        self._sizes.append(len(ordinals))
+        self._ordinals += ordinals
+        self._columns.add(
+            record.id, record.source, record.timestamp, record.metadata, record.acl or ()
+        )
+
+    def arrays(self) -> Arrays:
+        sizes = np.array(self._sizes, np.int64)
+        return {
+            **Keys.arrays([id.encode() for id in self._ids], "ids"),
+            **self._columns.arrays(),
+            "hashes": np.array([shard_hash(id) for id in self._ids], np.uint32),
+            "ordinals": np.array(self._ordinals, np.int32),
+            "first_rows": offsets(sizes),
+            "document_of_row": np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
+        }

@@ -1,0 +1,100 @@
+"""The store's schema. Any change to it raises FORMAT and comes with a migration."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+FORMAT = 1
+
+schema = MetaData()
+
+# One row. Every write increments `revision` first, so revisions are in commit order.
+head = Table(
+    "evitrail_head",
+    schema,
+    Column("format", Integer, nullable=False),
+    Column("store_id", Text, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    # The generation that serves queries, or 0 before the first ingest.
+    Column("generation", Integer, nullable=False),
+    Column("previous_generation", Integer, nullable=False),
+)
+
+# Rows are never removed: a tombstone keeps a late, older event from bringing its document back.
+documents = Table(
+    "evitrail_documents",
+    schema,
+    Column("id", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False, index=True),
+    Column("deleted", Boolean, nullable=False),
+    # A version of -1 was never stated, and loses to any that is.
+    Column("version", BigInteger, nullable=False),
+    Column("acl_version", BigInteger, nullable=False),
+    Column("acl", JSON(none_as_null=True)),
+    Column("title", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("timestamp", Text),
+    Column("metadata", JSON, nullable=False),
+    # Of all that chunks are made from: the text, its markup, given chunk lengths and the title.
+    Column("digest", Text, nullable=False),
+    Column("folder", Text),
+    Column("file", Text),
+)
+
+texts = Table(
+    "evitrail_texts",
+    schema,
+    Column("id", Text, primary_key=True),
+    Column("markup", Text),
+    Column("chunk_lengths", JSON(none_as_null=True)),
+    Column("text", Text, nullable=False),
+)
+
+chunks = Table(
+    "evitrail_chunks",
+    schema,
+    Column("generation", Integer, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("doc_id", Text, nullable=False),
+    Column("ordinal", Integer, nullable=False),
+    Column("start", Integer, nullable=False),
+    Column("page", Integer),
+    Column("tokens", Integer, nullable=False),
+    Column("parent_first", Integer, nullable=False),
+    Column("parent_last", Integer, nullable=False),
+    Column("headings", JSON, nullable=False),
+    # Indexed before the text: the title, the heading path and any LLM-written context.
+    Column("context", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    # Little-endian half-precision floats, of unit length.
+    Column("vector", LargeBinary, nullable=False),
+    Index("evitrail_chunks_of_document", "doc_id", "generation", "ordinal"),
+)
+
+generations = Table(
+    "evitrail_generations",
+    schema,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("recipe", JSON, nullable=False),
+    # The revision at which `reindex` last added chunks. Snapshots from before it are void.
+    Column("built_at", BigInteger, nullable=False),
+)
+
+folders = Table(
+    "evitrail_folders",
+    schema,
+    Column("name", Text, primary_key=True),
+    Column("path", Text, nullable=False),
+    Column("acls", JSON, nullable=False),
+    Column("files_only", Boolean, nullable=False),
+)

@@ -1,0 +1,1 @@
+"""Words and sentences, the same for documents and queries."""

@@ -1,0 +1,122 @@
+"""Turns text into index terms. One analyser serves the index and the query."""
+
+import threading
+import unicodedata
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import chain
+
+import regex
+import Stemmer
+
+from evitrail.overrides import unknown
+from evitrail_workers.text.stopwords import ENGLISH
+
+# Raise it whenever terms change: snapshots made with another version are rebuilt.
+VERSION = 1
+
+_IDEOGRAPHIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー"
+_UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_IDEOGRAPHIC}{_UNSPACED}]]"
+_TOKEN = regex.compile(
+    rf"([{_IDEOGRAPHIC}]+)|([{_UNSPACED}]+)"
+    rf"|({_LETTER}+(?:(?:[-_./']+|::){_LETTER}+)*(?:(?:\+\+|#)(?!{_LETTER}))?)",
+    regex.V1,
+)
+_MEMBER = regex.compile(r"(?:(?<!\d)\.|\.(?!\d)|/|::)+")
+_PART = regex.compile(
+    r"\p{Lu}{2,}s(?!\p{Ll})|\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}]+|\d+"
+)
+_DOTTED_NUMBER = regex.compile(r"\d+(?:\.\d+)+")
+_BETWEEN_DIGITS = regex.compile(r"(?<=\d)[-_./:]+(?=\d)")
+_SEPARATOR = regex.compile(r"[-_./:']+")
+# Accents on Latin and Greek, vowel points in Arabic and Hebrew, and invisible formatting.
+_OPTIONAL_MARKS = regex.compile(
+    r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{Mn}+|[\p{Cf}\ufe00-\ufe0f]+"
+)
+_TYPOGRAPHY = str.maketrans({"’": "'", "‐": "-", "‑": "-", "−": "-", "\u200b": " "})
+_CLUSTER = regex.compile(r"\X")
+_QUALIFIER = regex.compile(r"\s*\([^()]*\)\s*$")
+_LONGEST_CACHED = 64
+_LONGEST_TERM = 256
+
+
+class Analyser:
+    def __init__(self, language: str) -> None:
+        if language != "none" and language not in Stemmer.algorithms():
+            raise unknown("corpus.language", language, ["none", *Stemmer.algorithms()])
+        self._stemmer = None if language == "none" else Stemmer.Stemmer(language, 0)
+        self._stemming = threading.Lock()
+        self._stopwords = ENGLISH if language == "english" else frozenset()
+        self._cached = lru_cache(maxsize=200_000)(self._word_terms)
+
+    def terms(self, text: str) -> list[str]:
+        words = text.split()
+        # Text without spaces comes as long "words", which never repeat and would fill the cache.
+        short = max(map(len, words), default=0) <= _LONGEST_CACHED
+        return list(chain.from_iterable(map(self._cached if short else self._any_terms, words)))
+
+    def _any_terms(self, word: str) -> tuple[str, ...]:
+        return self._cached(word) if len(word) <= _LONGEST_CACHED else self._word_terms(word)
+
+    def _word_terms(self, word: str) -> tuple[str, ...]:
+        if word.isascii() and word.isalpha() and word[1:].islower():
+            return tuple(self._stems([word]))
+        terms: list[str] = []
+        for ideographs, unspaced, token in _TOKEN.findall(normalise(word)):
+            if ideographs:
+                terms += (*ideographs, *_grams(list(ideographs), 2))
+            elif unspaced:
+                clusters = _CLUSTER.findall(unspaced)
+                terms += (*_grams(clusters, 2), *_grams(clusters, 3)) if clusters[1:] else clusters
+            else:
+                terms += self._stems(self._forms(token))
+        return tuple(terms)
+
+    def _forms(self, token: str) -> list[str]:
+        """A token whole and in parts: `api.getUserId` is also `getUserId`, `get` and `Id`."""
+        token = token.removesuffix("'s")
+        if token.lower() in self._stopwords or token.endswith(("+", "#")):
+            return [token, *(self._forms(token.rpartition("/")[0]) if "/" in token else ())]
+        wholes = (_joined(whole) for whole in (token, *_MEMBER.split(token)))
+        pieces = (*_SEPARATOR.split(token), *_DOTTED_NUMBER.findall(token), *_PART.findall(token))
+        return list({form.lower(): form for form in (*wholes, *pieces) if form}.values())
+
+    def _stems(self, forms: list[str]) -> list[str]:
+        # In capitals, a stop word is an acronym: IT, US, WHO.
+        words = [
+            form.casefold()[:_LONGEST_TERM]
+            for form in forms
+            if form.lower() not in self._stopwords or (form.isupper() and len(form) > 1)
+        ]
+        if self._stemmer is None:
+            return words
+        with self._stemming:
+            return self._stemmer.stemWords(words)
+
+
+@cache
+def analyser_for(language: str) -> Analyser:
+    return Analyser(language)
+
+
+def normalise(text: str) -> str:
+    if text.isascii():
+        return text
+    decomposed = unicodedata.normalize("NFKD", text.translate(_TYPOGRAPHY))
+    return unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", decomposed))
+
+
+def name_term(title: str) -> str:
+    """One term for a whole title, so that a name in a text can look its document up."""
+    words = regex.findall(r"\w+", normalise(_QUALIFIER.sub("", title[:_LONGEST_TERM])).casefold())
+    return "\x01" + " ".join(words)
+
+
+def _joined(token: str) -> str:
+    """`ERR-404`, `err_404` and `ERR404` are one term, but `v1.2.3` is not `v12.3`."""
+    return _SEPARATOR.sub("", _BETWEEN_DIGITS.sub("·", token))
+
+
+def _grams(units: list[str], size: int) -> Iterator[str]:
+    return ("".join(units[at : at + size]) for at in range(len(units) - size + 1))
