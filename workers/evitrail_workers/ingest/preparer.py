@@ -1,0 +1,69 @@
+"""Makes a generation's chunks and vectors, reusing every vector whose text hasn't changed."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from evitrail.documents import Document
+from evitrail.errors import InvalidInput
+from evitrail.model_settings import Models
+from evitrail_workers.corpus.dense import HALF
+from evitrail_workers.corpus.reads import load_chunks
+from evitrail_workers.corpus.records import Chunk, digest, indexed_text
+from evitrail_workers.corpus.store import Store
+from evitrail_workers.database import pages
+from evitrail_workers.ingest.chunking import Chunker
+from evitrail_workers.ingest.context import add_context
+from evitrail_workers.models import Embedder, load_llm
+
+_EMBEDDED_AT_ONCE = 1024
+
+
+class Prepared(NamedTuple):
+    chunks: list[Chunk]
+    embedded: int
+
+
+class Preparer:
+    def __init__(self, store: Store, models: Models, embedder: Callable[[int], Embedder]) -> None:
+        self._store, self._models, self._embedder = store, models, embedder
+
+    def prepare(self, generation: int, documents: Sequence[Document]) -> list[Prepared]:
+        if not documents:
+            return []
+        recipe, embedder = self._store.recipe(generation), self._embedder(generation)
+        chunked = Chunker(recipe, embedder.tokenizer, embedder.max_tokens).chunks(documents)
+        stored = load_chunks(self._store, generation, [document.id for document in documents])
+        new = [
+            _reuse(chunks, stored[document.id])
+            for document, chunks in zip(documents, chunked, strict=True)
+        ]
+        if recipe.llm_context:
+            self._add_context(documents, chunked, new)
+        for page in pages([chunk for chunks in new for chunk in chunks], _EMBEDDED_AT_ONCE):
+            vectors = embedder.embed_passages([indexed_text(c.context, c.text) for c in page])
+            for chunk, vector in zip(page, vectors.astype(HALF), strict=True):
+                chunk.vector = vector.tobytes()
+        return [Prepared(chunks, len(fresh)) for chunks, fresh in zip(chunked, new, strict=True)]
+
+    def _add_context(
+        self, documents: Sequence[Document], chunked: list[list[Chunk]], new: list[list[Chunk]]
+    ) -> None:
+        if (llm := load_llm(self._models)) is None:
+            raise InvalidInput(
+                "this corpus was built with corpus.llm_context, which needs models.llm"
+            )
+        pending = []
+        for document, chunks, fresh in zip(documents, chunked, new, strict=True):
+            text = document.body or ""
+            pending += [(text, chunk) for chunk in fresh if len(chunks) > 1]
+        add_context(llm, pending)
+
+
+def _reuse(chunks: list[Chunk], stored: list[Chunk]) -> list[Chunk]:
+    """Fills in what the document's stored chunks already have, and returns the rest."""
+    known = {chunk.digest: chunk for chunk in stored}
+    for chunk in chunks:
+        chunk.digest = digest(chunk.context, chunk.text.strip())
+        if twin := known.get(chunk.digest):
+            chunk.vector, chunk.context = twin.vector, twin.context
+    return [chunk for chunk in chunks if not chunk.vector]
