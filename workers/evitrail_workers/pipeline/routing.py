@@ -1,0 +1,64 @@
+"""The path of a request through the stages, and the time by which each step must be done."""
+
+from typing import NamedTuple
+
+from evitrail.envelope import Envelope, Request
+
+LATE = "it did not answer in time"
+_ESSENTIAL = ("understanding", "fusion", "selection", "assembly")
+
+
+class Step(NamedTuple):
+    """Parts that run side by side. When several do, the last one to finish releases the next."""
+
+    parts: list[str]
+    due_at: float
+
+
+def first_step(request: Request) -> Step:
+    return Step(["understanding"], request.deadline_at)
+
+
+def next_step(done: str, envelope: Envelope) -> Step | None:
+    """The step after the part `done`, or None at the end."""
+    request = envelope.request
+    if is_retriever(done):
+        following = "fusion"
+    elif done == "understanding":
+        following = "retrieval"
+    elif done == "fusion" and envelope.shortlist is None:
+        return Step(request.parts, due_at("retrieval", request))
+    elif done == "fusion":
+        following = "rerank" if request.settings.rerank.enabled else "selection"
+    else:
+        following = {"rerank": "selection", "selection": "assembly", "assembly": ""}[done]
+    if not following or _is_past_the_end(following, request.until):
+        return None
+    return Step(
+        request.parts if following == "retrieval" else [following], due_at(following, request)
+    )
+
+
+def due_at(part: str, request: Request) -> float:
+    """An optional part is given up on early enough for the rest to finish by the deadline."""
+    if not is_optional(part):
+        return request.deadline_at
+    allowed = request.deadline_at - request.accepted_at
+    reserve = min(max(60.0, 0.1 * allowed), allowed / 4, 1_000.0)
+    return request.deadline_at - (reserve if part == "rerank" else 2 * reserve)
+
+
+def is_optional(part: str) -> bool:
+    """Whether a result without this part is still a result, marked degraded."""
+    return part not in _ESSENTIAL
+
+
+def is_retriever(part: str) -> bool:
+    return is_optional(part) and part != "rerank"
+
+
+def _is_past_the_end(following: str, until: str | None) -> bool:
+    order = ("understanding", "retrieval", "fusion", "rerank", "selection", "assembly")
+    # The retrievers' lists meet at fusion, so a request that stops after one goes that far.
+    last = "fusion" if until in ("lexical", "dense") else until or "assembly"
+    return order.index(following) > order.index(last)

@@ -1,0 +1,76 @@
+"""Finds chunks by their meaning."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from evitrail.envelope import Envelope, Ranking, Request, Variant
+from evitrail_workers.corpus import dense
+from evitrail_workers.corpus.passages import Access
+from evitrail_workers.corpus.postings import Array
+from evitrail_workers.corpus.view import View, best
+from evitrail_workers.models import Embedder
+from evitrail_workers.stages.retrieval import RetrieverStage
+from evitrail_workers.stages.stage import needed
+from evitrail_workers.text.language import reads_only_english
+
+# An English model's say on a query in another language: enough to break ties.
+_FOREIGN_TRUST = 0.02
+
+
+class DenseStage(RetrieverStage):
+    def warm(self, request: Request | None = None) -> None:
+        generation = self._view().generation
+        # An empty store needs no model for one query, but a worker should be ready for what comes.
+        if generation or request is None:
+            self.resources.query_embedder(generation)
+
+    def search(
+        self, envelope: Envelope, variants: list[Variant], access: Access
+    ) -> Iterator[Ranking]:
+        view, settings = self._view(), envelope.request.settings.dense
+        plan, exact_up_to = (
+            needed(envelope.plan, "understanding"),
+            self.resources.topology.corpus.exact_up_to,
+        )
+        if not view.generation:
+            yield from (
+                Ranking(part=self.part, chunk_ids=[], scores=[], revision=view.revision)
+                for _ in variants
+            )
+            return
+        embedder = self.resources.query_embedder(view.generation)
+        is_foreign = not plan.english and reads_only_english(embedder.tokenizer.count)
+        for vector in _vectors(embedder, variants, as_passage=plan.intent == "passage"):
+            parts = dense.search(view, vector, access, settings.depth, exact_up_to)
+            ids, scores = best(parts, settings.depth, settings.document_weight, settings.documents)
+            yield Ranking(
+                part=self.part,
+                chunk_ids=ids,
+                scores=scores,
+                revision=view.revision,
+                generation=view.generation,
+                trust=_FOREIGN_TRUST if is_foreign else 1.0,
+            )
+
+    def notes(self, envelope: Envelope, rankings: list[Ranking]) -> dict[str, Any]:
+        if rankings[0].trust < 1:
+            return {"outweighed": "the query is not English, and the embedder is"}
+        is_passage = needed(envelope.plan, "understanding").intent == "passage"
+        return {"encoded_as": "passage"} if is_passage else {}
+
+    def _view(self) -> View:
+        return self.resources.follower(self.resources.dense_slices()[self.shard or 0]).view()
+
+
+def _vectors(embedder: Embedder, variants: list[Variant], *, as_passage: bool) -> Iterator[Array]:
+    texts = list(dict.fromkeys(text for v in variants for text, _ in ((v.text, 1), *v.context)))
+    embed = embedder.embed_passages if as_passage else embedder.embed_queries
+    vectors = dict(zip(texts, embed(texts), strict=True))
+    for variant in variants:
+        vector = vectors[variant.text]
+        if variant.context:
+            vector = vector + sum(weight * vectors[text] for text, weight in variant.context)
+            vector = vector / max(float(np.linalg.norm(vector)), 1e-9)
+        yield vector

@@ -1,0 +1,69 @@
+"""Keeps a window from saying one thing twice."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from evitrail.envelope import Passage
+from evitrail_workers.corpus.dense import HALF
+from evitrail_workers.corpus.postings import Array
+
+_ALIKE = 0.8
+_PUNCTUATION = ".,;:!?()[]\"'“”*_#"
+_CHANGES_MEANING = re.compile(r"\d|^(?:no|not|never|cannot|without|except|unless|only)$|n['’]t$")
+
+
+def mmr_order(relevance: Sequence[float], vectors: Array, weight: float) -> list[int]:
+    """Maximal marginal relevance: each pick is judged against every earlier one."""
+    gains, similarities = weight * np.asarray(relevance), vectors @ vectors.T
+    order = [0]
+    closest = similarities[0].copy()
+    for _ in range(len(relevance) - 1):
+        value = gains - (1 - weight) * closest
+        value[order] = -np.inf
+        order.append(int(value.argmax()))
+        np.maximum(closest, similarities[order[-1]], out=closest)
+    return order
+
+
+def vectors_of(passages: Sequence[Passage]) -> Array:
+    stacked = np.frombuffer(b"".join(passage.vector for passage in passages), HALF)
+    return stacked.reshape(len(passages), -1).astype(np.float32)
+
+
+class Duplicates:
+    """Remembers the passages in a window, and spots another that adds nothing to one of them."""
+
+    def __init__(self, query: str) -> None:
+        self._query_words = set(_bare(query.lower().split()))
+        self._kept: list[tuple[Passage, set[str]]] = []
+
+    def add(self, passage: Passage) -> None:
+        self._kept.append((passage, set(passage.text.split())))
+
+    def has_twin(self, passage: Passage) -> bool:
+        words = set(passage.text.split())
+        return any(
+            len(words & kept_words) >= _ALIKE * 0.75 * len(words) and self._repeats(passage, kept)
+            for kept, kept_words in self._kept
+        )
+
+    def _repeats(self, passage: Passage, kept: Passage) -> bool:
+        """Two pages that differ in a number, a negation or a word of the query both stay."""
+        ours, theirs = _bare(passage.text.lower().split()), _bare(kept.text.lower().split())
+        different = set(ours) ^ set(theirs)
+        new_in_title = set(_bare(passage.title.lower().split())) - set(
+            _bare(kept.title.lower().split())
+        )
+        if (different | new_in_title) & self._query_words or any(
+            map(_CHANGES_MEANING.search, different)
+        ):
+            return False
+        our_pairs, their_pairs = set(pairwise(["", *ours])), set(pairwise(["", *theirs]))
+        return len(our_pairs & their_pairs) >= _ALIKE * len(our_pairs | their_pairs)
+
+
+def _bare(words: list[str]) -> list[str]:
+    return [bare for word in words if (bare := word.strip(_PUNCTUATION))]

@@ -1,0 +1,176 @@
+"""Merges the retrievers' lists, cuts the shortlist, and loads its text."""
+
+from collections.abc import Iterator
+
+from evitrail.documents import chunk_id
+from evitrail.envelope import Envelope, Passage, Ranking, Request, Shortlist
+from evitrail.errors import Unavailable
+from evitrail.results import Cut, Hit
+from evitrail_workers.corpus.passages import Access, load_passages
+from evitrail_workers.corpus.resources import Resources
+from evitrail_workers.stages import hops
+from evitrail_workers.stages.retrieval import interleaved
+from evitrail_workers.stages.rewrites import mentions
+from evitrail_workers.stages.scoring import fuse, in_order, whole_lists
+from evitrail_workers.stages.stage import Stage, advance, needed
+
+# An identifier that more of the shortlist holds is a topic, and singles nothing out.
+_MOST_PINNED = 5
+
+
+class FusionStage(Stage):
+    name = "fusion"
+    reads = ("plan", "rankings", "second_hop")
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+
+    def warm(self, request: Request | None = None) -> None:
+        self._resources.store.head()
+
+    def run(self, envelope: Envelope) -> Envelope:
+        settings, plan = envelope.request.settings, needed(envelope.plan, "understanding")
+        lists = _current_lists(envelope)
+        scores = _scores(envelope, lists)
+        ranking, passages = self._shortlist(envelope, lists, in_order(scores))
+        for passage in passages:
+            passage.score = scores[passage.chunk_id]
+        _add_hits(passages, lists)
+        if settings.fusion.exact_first:
+            passages = _exact_first(passages, plan.identifiers)
+            ranking[: len(passages)] = [passage.chunk_id for passage in passages]
+        span = self.span(
+            envelope,
+            sum(len(found.chunk_ids) for found in lists),
+            ranking,
+            count_out=len(passages),
+            cuts=[Cut("shortlist", "rerank.depth", settings.rerank.depth)]
+            * (len(ranking) > len(passages)),
+        )
+        assert span.detail is not None
+        span.detail.retrieved = _sharded_rankings(envelope, lists)
+        if len({ranking.generation for ranking in envelope.rankings} - {0}) > 1:
+            span.degraded = ["reindex"]
+        may_hop = settings.fusion.second_hop and not envelope.hop
+        if may_hop and (hop := hops.follow_up(plan.question, passages)):
+            span.notes["second_hop"] = len(hop.variants)
+            return advance(envelope, span, second_hop=hop)
+        return advance(envelope, span, shortlist=self._with_surroundings(envelope, lists, passages))
+
+    def _shortlist(
+        self, envelope: Envelope, lists: list[Ranking], order: list[str]
+    ) -> tuple[list[str], list[Passage]]:
+        """The order without what was deleted or revoked meanwhile, and its top passages."""
+        depth = envelope.request.settings.rerank.depth
+        passages: list[Passage] = []
+        taken = 0
+        while len(passages) < depth and taken < len(order):
+            wanted = order[taken : taken + depth - len(passages)]
+            found = self._load(envelope, lists, wanted)
+            passages += [found[id] for id in wanted if id in found]
+            taken += len(wanted)
+        return [passage.chunk_id for passage in passages] + order[taken:], passages
+
+    def _load(self, envelope: Envelope, lists: list[Ranking], ids: list[str]) -> dict[str, Passage]:
+        request = envelope.request
+        return load_passages(
+            self._resources.store,
+            lists[0].generation,
+            ids,
+            Access(request.principals, needed(envelope.plan, "understanding").filter),
+            filtered_at=min(ranking.revision for ranking in lists),
+            vectors=request.settings.selection.mmr_lambda < 1,
+        )
+
+    def _with_surroundings(
+        self, envelope: Envelope, lists: list[Ranking], passages: list[Passage]
+    ) -> Shortlist:
+        expand = envelope.request.settings.selection.expand
+        wanted = {id for passage in passages for id in around(passage, expand)}
+        wanted -= {passage.chunk_id for passage in passages}
+        recipe = self._resources.recipe(lists[0].generation)
+        term_weights: dict[str, float] = {}
+        for ranking in lists:
+            term_weights = ranking.term_weights | term_weights if not ranking.hop else term_weights
+        return Shortlist(
+            passages=passages,
+            surroundings=list(self._load(envelope, lists, sorted(wanted)).values()),
+            term_weights=term_weights,
+            revision=min(ranking.revision for ranking in lists),
+            language=recipe.language,
+            tokenizer=recipe.tokenizer,
+        )
+
+
+def around(passage: Passage, expand: str) -> list[str]:
+    """The chunks that expansion would add to a passage, nearest first."""
+    if expand == "none":
+        return []
+    at = passage.ordinal
+    first, last = passage.parent if expand == "parents" else (max(0, at - 1), at + 1)
+    nearest = sorted(range(first, last + 1), key=lambda ordinal: (abs(ordinal - at), -ordinal))
+    return [chunk_id(passage.doc_id, ordinal) for ordinal in nearest if ordinal != at]
+
+
+def _current_lists(envelope: Envelope) -> list[Ranking]:
+    """Chunk ids mean something only within a generation, so during a switch one is left out."""
+    if not envelope.rankings:
+        raise Unavailable("no retriever answered")
+    newest = max(
+        envelope.rankings, key=lambda ranking: (ranking.revision, ranking.generation)
+    ).generation
+    current = (ranking for ranking in envelope.rankings if ranking.generation == newest)
+    return whole_lists(current, envelope.request.settings)
+
+
+def _scores(envelope: Envelope, lists: list[Ranking]) -> dict[str, float]:
+    settings, plan = envelope.request.settings, needed(envelope.plan, "understanding")
+
+    def weighted(hop: int, only_variant: int | None = None) -> Iterator[tuple[Ranking, float]]:
+        for found in lists:
+            if found.hop == hop and only_variant in (None, found.variant):
+                weight = (
+                    settings.retriever(found.part).weight
+                    * plan.weights.get(found.part, 1.0)
+                    * found.trust
+                )
+                yield found, weight * (1.0 if hop else plan.variants[found.variant].weight)
+
+    first = fuse(list(weighted(0)), settings.fusion)
+    if envelope.second_hop is None:
+        return first
+    variants = range(len(envelope.second_hop.variants))
+    second = [fuse(list(weighted(1, variant)), settings.fusion) for variant in variants]
+    return hops.with_second_hop(first, envelope.second_hop, second)
+
+
+def _add_hits(passages: list[Passage], lists: list[Ranking]) -> None:
+    shortlisted = {passage.chunk_id: passage for passage in passages}
+    for found in sorted(
+        lists, key=lambda found: (found.hop, found.variant, found.part != "lexical")
+    ):
+        for at, id in enumerate(found.chunk_ids):
+            if id in shortlisted:
+                hit = Hit(found.part, at + 1, round(found.scores[at], 6), found.variant, found.hop)
+                shortlisted[id].found_by.append(hit)
+
+
+def _exact_first(passages: list[Passage], identifiers: list[str]) -> list[Passage]:
+    if not identifiers:
+        return passages
+    exact = [
+        p for p in passages if all(mentions(f"{p.title}\n{p.text}", word) for word in identifiers)
+    ]
+    for passage in exact if len(exact) <= _MOST_PINNED else exact[:1]:
+        passage.pinned = True
+    return sorted(passages, key=lambda passage: not passage.pinned)
+
+
+def _sharded_rankings(envelope: Envelope, lists: list[Ranking]) -> dict[str, list[str]]:
+    sharded = {part.partition(".")[0] for part in envelope.request.parts if "." in part}
+    return {
+        name: interleaved(
+            [found.chunk_ids for found in lists if found.part == name and not found.hop]
+        )
+        for name in sorted(sharded)
+    }

@@ -1,0 +1,72 @@
+"""The second hop: from what the first evidence names, to the documents about those names."""
+
+from collections.abc import Sequence
+
+import regex
+
+from evitrail.documents import document_of
+from evitrail.envelope import Passage, SecondHop, Variant
+from evitrail_workers.text.analyser import name_term
+from evitrail_workers.text.stopwords import ENGLISH
+
+_PARTICLE = r"(?:of|the|de|del|della|da|di|du|la|le|van|von|der|den|bin|ibn|al|y)"
+_CAPITALISED = r"\p{Lu}(?:\.|[\p{L}\p{M}\d'’-]*)"
+_NAME = regex.compile(
+    rf"{_CAPITALISED}(?:(?:,? |(?<=\.))(?:{_PARTICLE} ){{0,2}}{_CAPITALISED}){{0,7}}"
+)
+_SOURCES, _NAMES_PER_SOURCE, _LONGEST_TITLE = 3, 40, 10
+# How much of a source's score passes to the best document that it leads to.
+_INHERITED = 0.9
+
+
+def title_candidates(text: str) -> list[str]:
+    """Every run of words in a query that could be a title: it starts with a capital."""
+    words = text.rstrip("?.! ").split()[:60]
+    runs = (
+        " ".join(words[first:last]).removesuffix("'s").removesuffix("’s")
+        for first, word in enumerate(words)
+        if word[:1].isupper() or word[:1].isdigit()
+        for last in range(first + 1, min(first + _LONGEST_TITLE, len(words)) + 1)
+    )
+    return [run for run in runs if run.lower() not in ENGLISH]
+
+
+def follow_up(question: str, passages: Sequence[Passage]) -> SecondHop | None:
+    """For each top passage: what it names, with the part of the question that it isn't about."""
+    variants, sources = [], []
+    for passage in passages[:_SOURCES]:
+        own = name_term(passage.title)
+        names = [name for name in _names(passage.text) if name_term(name) != own][
+            :_NAMES_PER_SOURCE
+        ]
+        if names:
+            about = set(own[1:].split())
+            rest = [
+                word for word in question.split() if not about & set(name_term(word)[1:].split())
+            ]
+            variants.append(
+                Variant(" ".join(rest), "second_hop", 1.0, [(" ".join(names[:12]), 1.0)], names)
+            )
+            sources.append(passage.chunk_id)
+    return SecondHop(variants, sources) if variants else None
+
+
+def with_second_hop(
+    first: dict[str, float], hop: SecondHop, second: list[dict[str, float]]
+) -> dict[str, float]:
+    """A document reached through a source ranks just below that source, at best."""
+    scores = dict(first)
+    for source, reached in zip(hop.sources, second, strict=True):
+        others = {
+            id: score for id, score in reached.items() if document_of(id) != document_of(source)
+        }
+        scale = _INHERITED * first.get(source, 0.0) / (max(others.values(), default=0.0) or 1.0)
+        for id, score in others.items():
+            scores[id] = max(scores.get(id, 0.0), score * scale)
+    return scores
+
+
+def _names(text: str) -> list[str]:
+    runs = [run.removesuffix("'s").removesuffix("’s") for run in _NAME.findall(text[:4000])]
+    names = (name for run in runs for name in (run, *run.split(", ")))
+    return [name for name in dict.fromkeys(names) if len(name) > 2 and name.lower() not in ENGLISH]

@@ -1,0 +1,165 @@
+"""Fills a token budget with spans of passages, joining those that touch."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from evitrail.envelope import Passage
+from evitrail.results import Evidence
+from evitrail_workers.stages.focus import Spans
+from evitrail_workers.stages.layout import Layout
+from evitrail_workers.text.sentences import trimmed
+
+GAP = " … "
+
+
+class _Block(NamedTuple):
+    passages: list[Passage]
+    # Offsets into the document, with their white space, so that neighbours touch.
+    spans: Spans
+    evidence: Evidence
+    cost: int
+
+
+class Packer:
+    def __init__(self, layout: Layout, budget: int, counts_hold: bool) -> None:
+        """`counts_hold` says that the passages' stored counts are in the budget's tokens."""
+        self._layout, self._counts_hold = layout, counts_hold
+        self._blocks: list[_Block] = []
+        # The last block needs no separator.
+        self.room = budget + layout.separator_tokens()
+
+    def add(self, passage: Passage, spans: Spans | None = None) -> bool:
+        """Adds spans of the passage's text, or all of it, if they fit."""
+        absolute = [
+            (passage.start + start, passage.start + end)
+            for start, end in spans or [(0, len(passage.text))]
+        ]
+        places = [at for at, block in enumerate(self._blocks) if _adjoins(block, passage)]
+        joined = [self._blocks[at] for at in places]
+        room = self.room + sum(block.cost for block in joined)
+        if (
+            spans is None
+            and self._counts_hold
+            and passage.tokens
+            + sum(b.evidence.tokens for b in joined)
+            - self._shared(passage, joined)
+            > room
+        ):
+            return False
+        place = places[0] if places else len(self._blocks)
+        passages = [
+            *(known for block in joined for known in block.passages if known is not passage),
+            passage,
+        ]
+        block = self._block(
+            passages, [span for block in joined for span in block.spans] + absolute, place + 1
+        )
+        if block.cost > room:
+            return False
+        self._blocks = [kept for at, kept in enumerate(self._blocks) if at not in places]
+        self._blocks.insert(place, block)
+        self.room = room - block.cost
+        return True
+
+    def frame_cost(self, passage: Passage) -> int:
+        """What a passage costs before its first word."""
+        if any(_adjoins(block, passage) for block in self._blocks):
+            return 0
+        return self._layout.cost(_evidence([passage], len(self._blocks) + 1, [], "", 0))
+
+    def evidence(self) -> list[Evidence]:
+        for number, block in enumerate(self._blocks, 1):
+            block.evidence.citation = block.evidence.rank = number
+        return [block.evidence for block in self._blocks]
+
+    @staticmethod
+    def _shared(passage: Passage, joined: list[_Block]) -> int:
+        """At most this many of the passage's tokens are in the window already."""
+        end = passage.start + len(passage.text)
+        overlaps = any(
+            start < end and passage.start < stop for block in joined for start, stop in block.spans
+        )
+        return passage.tokens if overlaps else 0
+
+    def _block(self, passages: list[Passage], spans: Spans, citation: int) -> _Block:
+        origin, text = stitched(passages)
+        spans = merged(spans)
+        exact = [
+            span
+            for start, end in spans
+            if (span := trimmed(text, start - origin, end - origin))[0] < span[1]
+        ]
+        shown = GAP.join(text[start:end] for start, end in exact)
+        is_whole = (
+            self._counts_hold
+            and spans == [(origin, origin + len(passages[0].text))]
+            and len(passages) == 1
+        )
+        tokens = self._layout.text_tokens(shown, passages[0].tokens if is_whole else 0)
+        evidence = _evidence(
+            passages,
+            citation,
+            [(origin + start, origin + end) for start, end in exact],
+            shown,
+            tokens,
+        )
+        return _Block(passages, spans, evidence, self._layout.cost(evidence))
+
+
+def merged(spans: Spans) -> Spans:
+    result: Spans = []
+    for start, end in sorted(spans):
+        if result and start <= result[-1][1]:
+            result[-1] = (result[-1][0], max(end, result[-1][1]))
+        else:
+            result.append((start, end))
+    return result
+
+
+def stitched(passages: Sequence[Passage]) -> tuple[int, str]:
+    """The text of touching or overlapping passages, once, and where it starts."""
+    first, *rest = sorted(passages, key=lambda passage: passage.start)
+    text = first.text
+    for passage in rest:
+        text += passage.text[first.start + len(text) - passage.start :]
+    return first.start, text
+
+
+def _adjoins(block: _Block, passage: Passage) -> bool:
+    """One citation names one version, heading and page, so only such passages join."""
+    first, end = block.passages[0], passage.start + len(passage.text)
+    return (
+        first.doc_id == passage.doc_id
+        and (first.version, first.page, first.headings)
+        == (passage.version, passage.page, passage.headings)
+        and any(
+            known.start <= end and passage.start <= known.start + len(known.text)
+            for known in block.passages
+        )
+    )
+
+
+def _evidence(
+    passages: list[Passage], citation: int, spans: Spans, text: str, tokens: int
+) -> Evidence:
+    first = passages[0]
+    return Evidence(
+        citation=citation,
+        rank=citation,
+        doc_id=first.doc_id,
+        chunk_ids=[
+            passage.chunk_id for passage in sorted(passages, key=lambda passage: passage.ordinal)
+        ],
+        version=first.version,
+        title=first.title,
+        source=first.source,
+        timestamp=first.timestamp,
+        acl=first.acl,
+        metadata=first.metadata,
+        headings=first.headings,
+        page=first.page,
+        spans=spans,
+        text=text,
+        tokens=tokens,
+        found_by=[hit for passage in passages for hit in passage.found_by],
+    )

@@ -1,0 +1,106 @@
+"""Reorders the shortlist with a cross-encoder, blended with the retrievers' order.
+
+A small cross-encoder that replaces a good retriever's order often makes it worse.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import islice
+
+from evitrail.envelope import Envelope, Ordering, Passage, Request
+from evitrail.model_settings import Models
+from evitrail_workers.models import Reranker, load_tokens
+from evitrail_workers.stages.focus import Focus
+from evitrail_workers.stages.scoring import z_scores
+from evitrail_workers.stages.stage import Stage, advance, needed
+from evitrail_workers.text.language import reads_only_english
+
+_QUESTION_CHARACTERS, _TITLE_CHARACTERS = 600, 160
+
+
+class RerankStage(Stage):
+    name = "rerank"
+    reads = ("plan", "shortlist")
+
+    def __init__(self, reranker: Callable[[], Reranker], models: Models) -> None:
+        self._reranker, self._models = reranker, models
+
+    def warm(self, request: Request | None = None) -> None:
+        self._reranker()
+
+    def batch_limit(self) -> int:
+        return self._reranker().batch_requests
+
+    def run(self, envelope: Envelope) -> Envelope:
+        return self.run_batch([envelope])[0]
+
+    def run_batch(self, envelopes: Sequence[Envelope]) -> list[Envelope]:
+        """One model call for all the requests, which is what fills a GPU."""
+        skips = [self._reason_to_skip(envelope) for envelope in envelopes]
+        pairs = [
+            [] if skip else pairs_of(envelope)
+            for envelope, skip in zip(envelopes, skips, strict=True)
+        ]
+        flat = [pair for each in pairs for pair in each]
+        scores = iter(self._reranker().score(flat).tolist() if flat else [])
+        return [
+            self._ordered(envelope, list(islice(scores, len(each))), skip)
+            for envelope, each, skip in zip(envelopes, pairs, skips, strict=True)
+        ]
+
+    def _reason_to_skip(self, envelope: Envelope) -> str | None:
+        settings, passages = (
+            envelope.request.settings.rerank,
+            needed(envelope.shortlist, "fusion").passages,
+        )
+        if len(passages) < 2:
+            return "nothing to reorder"
+        if not needed(envelope.plan, "understanding").english and _english_only(self._models):
+            return "the query is not English, and the reranker is"
+        if settings.skip and passages[0].score - passages[1].score >= settings.skip_margin:
+            return "the retrievers give a clear order"
+        return None
+
+    def _ordered(self, envelope: Envelope, model_scores: list[float], skip: str | None) -> Envelope:
+        passages = needed(envelope.shortlist, "fusion").passages
+        scores = [passage.score for passage in passages]
+        if model_scores:
+            weight = envelope.request.settings.rerank.weight
+            both = zip(z_scores(scores), z_scores(model_scores), strict=True)
+            scores = [(1 - weight) * fused + weight * model for fused, model in both]
+        places = sorted(
+            range(len(passages)), key=lambda at: (not passages[at].pinned, -scores[at], at)
+        )
+        span = self.span(envelope, len(passages), [passages[at].chunk_id for at in places])
+        if skip:
+            span.notes["skipped"] = skip
+        elif len(needed(envelope.plan, "understanding").question) > _QUESTION_CHARACTERS:
+            span.notes["query_truncated_to_characters"] = _QUESTION_CHARACTERS
+        return advance(envelope, span, ordering=Ordering(places, [scores[at] for at in places]))
+
+
+def pairs_of(envelope: Envelope) -> list[tuple[str, str]]:
+    """What the cross-encoder reads: the question with each passage's title and best sentences."""
+    shortlist, question = (
+        needed(envelope.shortlist, "fusion"),
+        needed(envelope.plan, "understanding").question,
+    )
+    focus, tokens = Focus(shortlist, question), envelope.request.settings.rerank.passage_tokens
+    return [
+        (
+            question[:_QUESTION_CHARACTERS],
+            _titled(passage, focus.excerpt(passage, tokens) if tokens else passage.text),
+        )
+        for passage in shortlist.passages
+    ]
+
+
+def _titled(passage: Passage, text: str) -> str:
+    title = " › ".join(dict.fromkeys(filter(None, (passage.title, *passage.headings[-1:]))))
+    return f"{title[:_TITLE_CHARACTERS]}\n{text}" if title and not text.startswith(title) else text
+
+
+@cache
+def _english_only(models: Models) -> bool:
+    is_checkpoint = not (models.reranker_endpoint or models.reranker.startswith("python:"))
+    return is_checkpoint and reads_only_english(load_tokens(models.reranker).count)

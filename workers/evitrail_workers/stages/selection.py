@@ -1,0 +1,181 @@
+"""Chooses what goes into the window, within the token budget."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from evitrail.envelope import Chosen, Envelope, Passage, Request, Shortlist
+from evitrail.errors import Unavailable
+from evitrail.results import Cut, Evidence
+from evitrail_workers.models import Llm, load_tokens
+from evitrail_workers.stages import compression
+from evitrail_workers.stages.diversity import Duplicates, mmr_order, vectors_of
+from evitrail_workers.stages.focus import Focus, Spans, characters
+from evitrail_workers.stages.fusion import around
+from evitrail_workers.stages.layout import Layout, arranged
+from evitrail_workers.stages.packing import Packer
+from evitrail_workers.stages.scoring import min_max
+from evitrail_workers.stages.stage import Stage, advance, llm_seconds, needed
+
+# Less room than this holds no useful sentence.
+_LEAST_ROOM = 24
+
+
+class SelectionStage(Stage):
+    name = "selection"
+    reads = ("plan", "shortlist", "ordering")
+
+    def __init__(self, default_tokenizer: Callable[[], str], llm: Llm | None = None) -> None:
+        self._default_tokenizer, self._llm = default_tokenizer, llm
+
+    def warm(self, request: Request | None = None) -> None:
+        load_tokens((request and request.settings.selection.tokenizer) or self._default_tokenizer())
+
+    def run(self, envelope: Envelope) -> Envelope:
+        request, shortlist = envelope.request, needed(envelope.shortlist, "fusion")
+        tokenizer = request.settings.selection.tokenizer or shortlist.tokenizer
+        if not shortlist.passages:
+            return advance(
+                envelope,
+                self.span(envelope, 0, []),
+                chosen=Chosen([], shortlist.revision, tokenizer),
+            )
+        question, passages = needed(envelope.plan, "understanding").question, _in_order(envelope)
+        focus = Focus(shortlist, question)
+        sentences, failure = self._compressed(request, passages, question, focus)
+        filling = _Filling(request, shortlist, tokenizer, focus)
+        for passage in passages:
+            filling.consider(
+                passage, None if sentences is None else sentences.get(passage.chunk_id, [])
+            )
+        filling.expand()
+        evidence = filling.evidence()
+        span = self.span(envelope, len(passages), filling.chosen, cuts=filling.cuts())
+        if failure:
+            span.degraded, span.notes["llm_error"] = ["llm"], failure
+        if dropped := {cut.reason: len(cut.chunk_ids) for cut in filling.cuts()}:
+            span.notes["dropped"] = dropped
+        return advance(envelope, span, chosen=Chosen(evidence, shortlist.revision, tokenizer))
+
+    def _compressed(
+        self, request: Request, passages: list[Passage], question: str, focus: Focus
+    ) -> tuple[dict[str, Spans] | None, str]:
+        method = request.settings.selection.compress
+        if method == "sentences":
+            return compression.by_terms(passages, focus), ""
+        if method == "llm" and self._llm is not None:
+            try:
+                return compression.by_llm(passages, question, self._llm, llm_seconds(request)), ""
+            except Unavailable as error:
+                return None, str(error)
+        return None, ""
+
+
+class _Filling:
+    """One window being filled, best passage first."""
+
+    def __init__(
+        self, request: Request, shortlist: Shortlist, tokenizer: str, focus: Focus
+    ) -> None:
+        self._request, self._shortlist, self._focus = request, shortlist, focus
+        self._settings = request.settings.selection
+        self._layout = Layout(request.settings.assembly, load_tokens(tokenizer))
+        self._packer = Packer(self._layout, request.budget_tokens, tokenizer == shortlist.tokenizer)
+        self._duplicates, self._per_document = Duplicates(request.text), Counter[str]()
+        self._dropped: dict[str, list[str]] = defaultdict(list)
+        self._is_full = False
+        self.chosen: list[str] = []
+
+    def consider(self, passage: Passage, sentences: Spans | None) -> None:
+        if reason := self._objection(passage, sentences) or self._place(passage, sentences):
+            self._dropped[reason].append(passage.chunk_id)
+            return
+        self.chosen.append(passage.chunk_id)
+        self._per_document[passage.doc_id] += 1
+        self._duplicates.add(passage)
+
+    def expand(self) -> None:
+        """Spends what is left of the budget on the text around the hits, best hit first."""
+        known = {p.chunk_id: p for p in (*self._shortlist.passages, *self._shortlist.surroundings)}
+        for hit in [known[id] for id in self.chosen]:
+            for id in around(hit, self._settings.expand):
+                extra = known.get(id)
+                if (
+                    extra
+                    and extra.version == hit.version
+                    and id not in self.chosen
+                    and self._packer.add(extra)
+                ):
+                    self.chosen.append(id)
+
+    def evidence(self) -> list[Evidence]:
+        """A last, exact count: some tokenizers count a window as more than its parts."""
+        evidence, assembly = self._packer.evidence(), self._request.settings.assembly
+        while self._layout.total(arranged(evidence, assembly)) > self._request.budget_tokens:
+            lost = evidence.pop().chunk_ids
+            self._dropped["over_budget"] += lost
+            self.chosen = [id for id in self.chosen if id not in lost]
+        return evidence
+
+    def cuts(self) -> list[Cut]:
+        limits = {
+            "over_budget": ("selection.budget_tokens", self._request.budget_tokens),
+            "document_cap": ("selection.per_document", self._settings.per_document),
+            "redundant": ("selection.drop_duplicates", None),
+            "compressed_away": ("selection.compress", None),
+        }
+        chosen = set(self.chosen)
+        left_out = {
+            reason: [id for id in ids if id not in chosen] for reason, ids in self._dropped.items()
+        }
+        return [Cut(reason, *limits[reason], ids) for reason, ids in left_out.items() if ids]
+
+    def _objection(self, passage: Passage, sentences: Spans | None) -> str | None:
+        if 0 < self._settings.per_document <= self._per_document[passage.doc_id]:
+            return "document_cap"
+        if sentences == []:
+            return "compressed_away"
+        if self._is_full:
+            return "over_budget"
+        return (
+            "redundant"
+            if self._settings.drop_duplicates and self._duplicates.has_twin(passage)
+            else None
+        )
+
+    def _place(self, passage: Passage, sentences: Spans | None) -> str | None:
+        """The first passage that doesn't fit gives its best sentences, and closes the window."""
+        if self._packer.add(passage, sentences):
+            return None
+        room = self._packer.room - self._packer.frame_cost(passage)
+        least = _LEAST_ROOM if self.chosen else 1
+        while room >= least:
+            spans = self._focus.best(passage, room) or (
+                [] if self.chosen else _opening(passage, self._focus, room)
+            )
+            if spans and self._packer.add(passage, spans):
+                self._is_full = True
+                return None
+            room = room * 4 // 5 if spans else 0
+        self._is_full = bool(self.chosen)
+        return "over_budget"
+
+
+def _opening(passage: Passage, focus: Focus, tokens: int) -> Spans:
+    """The first words of the best sentence, for a budget that no whole sentence fits."""
+    _, start, _ = focus.sentences(passage.text)[0]
+    words = passage.text[start : start + characters(passage, tokens) + 1]
+    length = len(words.rpartition(" ")[0] or words[:-1])
+    return [(start, start + length)] if words[:length].strip() else []
+
+
+def _in_order(envelope: Envelope) -> list[Passage]:
+    passages = needed(envelope.shortlist, "fusion").passages
+    scores = [passage.score for passage in passages]
+    if ordering := envelope.ordering:
+        passages, scores = [passages[at] for at in ordering.places], ordering.scores
+    weight = envelope.request.settings.selection.mmr_lambda
+    if weight == 1:
+        return passages
+    # Pinned passages stand above their scores, so relevance follows the order.
+    relevance = min_max(sorted(scores, reverse=True)) if ordering else sorted(scores, reverse=True)
+    return [passages[at] for at in mmr_order(relevance, vectors_of(passages), weight)]
