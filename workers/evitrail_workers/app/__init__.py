@@ -1,0 +1,1 @@
+"""Builds workers and clients from a topology."""

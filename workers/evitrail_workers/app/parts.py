@@ -1,0 +1,111 @@
+"""Opens a deployment's resources, and builds its stages from the topology."""
+
+import logging
+from functools import reduce
+from importlib import import_module
+from typing import Any
+
+from evitrail.errors import InvalidInput
+from evitrail.topology import split_part
+from evitrail_workers.app.config import Config
+from evitrail_workers.corpus.recipe import Recipe
+from evitrail_workers.corpus.resources import Resources
+from evitrail_workers.models import load_llm
+from evitrail_workers.stages.assembly import AssemblyStage
+from evitrail_workers.stages.dense import DenseStage
+from evitrail_workers.stages.fusion import FusionStage
+from evitrail_workers.stages.lexical import LexicalStage
+from evitrail_workers.stages.rerank import RerankStage
+from evitrail_workers.stages.retrieval import CustomRetrieverStage
+from evitrail_workers.stages.selection import SelectionStage
+from evitrail_workers.stages.stage import Stage
+from evitrail_workers.stages.understanding import UnderstandingStage
+from evitrail_workers.text.analyser import analyser_for
+
+log = logging.getLogger(__name__)
+
+
+def open_resources(config: Config, generation: int | None = None) -> Resources:
+    analyser_for(config.topology.corpus.language)
+    return Resources(config.topology, config.home, config.store_url, generation)
+
+
+def check_recipe(config: Config, resources: Resources) -> None:
+    """Queries and ingest follow the store's recipe. Settings that ask for another are refused.
+
+    A recipe that is being built, or that was rolled back from, is known to the store and passes.
+    """
+    stated = {
+        key: value
+        for key, value in Recipe.of(config.topology).settings().items()
+        if key in config.stated
+    }
+    serving = resources.generation or resources.store.head().generation
+    if not serving:
+        return
+    built = resources.store.recipe(serving).settings()
+    changed = [
+        f"{key}={built[key]}, not {value}" for key, value in stated.items() if built[key] != value
+    ]
+    if not changed:
+        return
+    if not any(
+        stated.items() <= found.recipe.settings().items()
+        for found in resources.store.generations().values()
+    ):
+        raise InvalidInput(
+            f"the corpus was indexed with {'; '.join(changed)}. "
+            "Run `evitrail reindex` with these settings to rebuild it, or leave them out"
+        )
+    log.warning(
+        "generation %d serves, and has %s; see `evitrail reindex --list`",
+        serving,
+        "; ".join(changed),
+    )
+
+
+def build_stage(part: str, resources: Resources) -> Stage:
+    topology, (name, _) = resources.topology, split_part(part)
+    if name in topology.custom_retrievers:
+        return CustomRetrieverStage(
+            resources, part, _imported(topology.custom_retrievers[name].use)(resources)
+        )
+    if use := getattr(topology.workers, name).use:
+        stage = _imported(use)(resources)
+        if not isinstance(stage, Stage):
+            raise InvalidInput(
+                f"workers.{name}.use: {use} must return an evitrail_workers.stages.stage.Stage"
+            )
+        stage.name = name
+        return stage
+    return _built_in(name, part, resources)
+
+
+def _built_in(name: str, part: str, resources: Resources) -> Stage:
+    models = resources.topology.models
+
+    def tokenizer() -> str:
+        return resources.recipe(resources.generation or resources.store.head().generation).tokenizer
+
+    match name:
+        case "understanding":
+            return UnderstandingStage(load_llm(models))
+        case "lexical":
+            return LexicalStage(resources, part)
+        case "dense":
+            return DenseStage(resources, part)
+        case "fusion":
+            return FusionStage(resources)
+        case "rerank":
+            return RerankStage(resources.reranker, models)
+        case "selection":
+            return SelectionStage(tokenizer, load_llm(models))
+    return AssemblyStage(tokenizer)
+
+
+def _imported(path: str) -> Any:
+    module, _, name = path.partition(":")
+    try:
+        return reduce(getattr, name.split("."), import_module(module))
+    except (ImportError, AttributeError) as error:
+        raise InvalidInput(f"can't import {path}: {error}. Is its folder on PYTHONPATH?") from None

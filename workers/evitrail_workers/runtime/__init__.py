@@ -1,0 +1,1 @@
+"""Carries envelopes between stages: on Redis streams, or within one process."""

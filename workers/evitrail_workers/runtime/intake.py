@@ -1,0 +1,91 @@
+"""The documents stream's role. An event is acknowledged only after the store has committed it."""
+
+import logging
+from collections.abc import Sequence
+
+from evitrail import limits, wire
+from evitrail.documents import Document, Receipt, parse_document
+from evitrail.errors import InvalidInput
+from evitrail_workers.database import StoreUnavailable
+from evitrail_workers.ingest.ingestor import Ingestor
+from evitrail_workers.runtime.moves import Entry, Move
+from evitrail_workers.runtime.roles import Context, Role
+
+log = logging.getLogger(__name__)
+
+_BATCH, _STORE_RETRY_SECONDS = 64, 1.0
+
+
+class IntakeRole(Role):
+    def __init__(self, ingestor: Ingestor) -> None:
+        super().__init__("ingest")
+        self._ingestor = ingestor
+
+    def warm(self) -> None:
+        self._ingestor.warm()
+
+    def batch_limit(self) -> int:
+        return _BATCH
+
+    def handle(self, entries: Sequence[Entry], context: Context) -> list[Move]:
+        moves, valid = [], []
+        for entry in entries:
+            try:
+                event = wire.decode_event(
+                    entry.fields.get(b"data", b""), limits.DOCUMENT_EVENT_BYTES
+                )
+                valid.append((entry, parse_document(event)))
+            except InvalidInput as error:
+                moves.append(self._refuse(entry, str(error)))
+        receipts = self._store(
+            [(document, accepted_at(entry)) for entry, document in valid], context
+        )
+        answers = zip(valid, receipts, strict=False)
+        return moves + [
+            self._answer(entry, document.reply_to, receipt)
+            for (entry, document), receipt in answers
+        ]
+
+    def give_up(self, entry: Entry, error: str, context: Context) -> Move:
+        move = self._refuse(entry, error)
+        move.dead = self.dead_letter(entry, error, accepted=b"%d" % accepted_at(entry))
+        return move
+
+    def _store(self, events: list[tuple[Document, int]], context: Context) -> list[Receipt]:
+        """Waits for a store that is down: that is no fault of these events."""
+        while events:
+            try:
+                return self._ingestor.store(events)
+            except StoreUnavailable as error:
+                log.warning("%s", error)
+                if context.stopping.wait(_STORE_RETRY_SECONDS):
+                    break
+        return []
+
+    def _refuse(self, entry: Entry, error: str) -> Move:
+        address = wire.Address.of(entry.fields.get(b"data", b""))
+        return self._answer(
+            entry, address.reply_to, Receipt(id=address.id or "", status="rejected", error=error)
+        )
+
+    def _answer(self, entry: Entry, reply_to: str | None, receipt: Receipt) -> Move:
+        """A rejected event that nobody is waiting for becomes a dead letter, so it isn't lost."""
+        encoding = wire.encoding_of(entry.fields.get(b"data", b""))
+        move = Move(
+            entry=entry,
+            reply_to=entry.text(b"reply_to") or reply_to,
+            tag=entry.text(b"tag"),
+            payload=wire.encode(receipt, encoding),
+        )
+        if receipt.error and not move.reply_to:
+            move.dead = self.dead_letter(entry, receipt.error, accepted=b"%d" % accepted_at(entry))
+        return move
+
+
+def accepted_at(entry: Entry) -> int:
+    """Microseconds on Redis's clock. A resent or requeued event keeps its first time."""
+    stated = entry.fields.get(b"accepted", b"")
+    if stated.isdigit() and len(stated) < 19:
+        return int(stated)
+    milliseconds, _, sequence = entry.id.partition("-")
+    return min(int(milliseconds) * 1000 + int(sequence), 2**63 - 1)

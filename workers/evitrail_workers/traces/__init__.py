@@ -1,0 +1,1 @@
+"""The collector, and the tables in which it keeps statistics and past requests."""

@@ -1,0 +1,185 @@
+"""The request log: statistics, and past requests with their rankings, bounded by age and size."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sql
+
+from evitrail.errors import InvalidInput
+from evitrail.topology import Traces
+from evitrail.traces import Outcome, TraceEntry
+from evitrail_workers.database import Database
+from evitrail_workers.traces import tables
+from evitrail_workers.traces.totals import Brief, Totals
+
+logger = logging.getLogger(__name__)
+
+_BRIEF, _ENTRIES = msgspec.json.Decoder(Brief), msgspec.json.Decoder(list[TraceEntry])
+_PRUNE_SECONDS, _PAGE = 30, 1_000
+_log = tables.log.c
+
+
+class Position(NamedTuple):
+    """A place in the trace stream, and how many entries were trimmed before they were read."""
+
+    entry_id: str = "0-0"
+    sequence: int = 0
+    missed: int = 0
+
+
+class PastRequest(NamedTuple):
+    last: TraceEntry
+    outcome: Outcome
+
+
+class TraceLog:
+    def __init__(self, url: str, retention: Traces) -> None:
+        self._database, self._retention = Database(url, durable=False), retention
+        self._database.create(
+            tables.cursor, {"format": tables.FORMAT, "next_row": 1, **Position()._asdict()}
+        )
+        [[found]] = self._database.fetch(sql.select(tables.cursor.c.format))
+        if found > tables.FORMAT:
+            raise InvalidInput(f"the request log has the newer format {found}; upgrade Evitrail")
+        self._pruned_at = -float(_PRUNE_SECONDS)
+
+    def position(self) -> Position:
+        return Position(*self._database.fetch(sql.select(*tables.cursor.c[Position._fields]))[0])
+
+    def append(
+        self, entries: Sequence[bytes], move: tuple[Position, Position] | None = None
+    ) -> bool:
+        """Counts JSON entries once. With `move`, only if no other collector has counted them."""
+        briefs = list(_decoded(entries))
+        rows, cursor = _rows(briefs), tables.cursor.c
+        advance = tables.cursor.update().values(next_row=cursor.next_row + len(rows))
+        if move:
+            advance = advance.where(cursor.entry_id == move[0].entry_id).values(move[1]._asdict())
+        with self._database.writing() as connection:
+            end = connection.scalar(advance.returning(cursor.next_row))
+            if end is None:
+                return False
+            _add_totals(connection, [brief for brief, _ in briefs])
+            if rows and self._retention.keep_requests:
+                numbered = [row | {"row": at} for at, row in enumerate(rows, end - len(rows))]
+                connection.execute(tables.log.insert(), numbered)
+        self.prune(unless_recent=True)
+        return True
+
+    def prune(self, *, unless_recent: bool = False) -> None:
+        if unless_recent and time.monotonic() - self._pruned_at < _PRUNE_SECONDS:
+            return
+        self._pruned_at = time.monotonic()
+        oldest_kept = (
+            sql.select(_log.row).where(_log.at >= self._earliest()).order_by(_log.row).limit(1)
+        )
+        with self._database.writing() as connection:
+            end = connection.execute(sql.select(tables.cursor.c.next_row)).scalar_one()
+            keep_from = max(
+                connection.scalar(oldest_kept) or end, end - self._retention.keep_requests
+            )
+            connection.execute(tables.log.delete().where(_log.row < keep_from))
+
+    def totals(self) -> dict[str, Totals]:
+        with self._database.connection() as connection:
+            return _totals(connection)
+
+    def requests(self, text: str = "", since: float = 0.0) -> Iterator[PastRequest]:
+        """Finished requests that hold every word of `text`, newest first."""
+        words = [
+            _log.words.contains(word, autoescape=True) for word in _storable(text).lower().split()
+        ]
+        finished = sql.select(_log.row, _log.entries).where(
+            _log.status.is_not(None), _log.at >= max(since, self._earliest()), *words
+        )
+        before = 2**62
+        while page := self._database.fetch(
+            finished.where(_log.row < before).order_by(_log.row.desc()).limit(_PAGE)
+        ):
+            for before, entries in page:  # noqa: B007
+                last = _ENTRIES.decode(entries)[-1]
+                if last.outcome:
+                    yield PastRequest(last, last.outcome)
+
+    def entries(self, request: str) -> list[TraceEntry]:
+        """The trace of the latest finished request with this id or key."""
+        request = _storable(request)
+        named = sql.select(_log.key, _log.row).where(
+            (_log.request == request) | (_log.key == request)
+        )
+        found = self._database.fetch(
+            named.where(_log.status.is_not(None)).order_by(_log.row.desc()).limit(1)
+        )
+        if not found:
+            return []
+        rows = sql.select(_log.entries).where(_log.key == found[0].key, _log.row <= found[0].row)
+        entries = [
+            entry
+            for (data,) in self._database.fetch(rows.order_by(_log.row))
+            for entry in _ENTRIES.decode(data)
+        ]
+        # An event that was sent again much later has the same key.
+        earlier_ends = [at + 1 for at, entry in enumerate(entries[:-1]) if entry.outcome]
+        return entries[max(earlier_ends, default=0) :]
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _earliest(self) -> float:
+        return (time.time() - self._retention.keep_hours * 3600) * 1000
+
+
+def _decoded(entries: Sequence[bytes]) -> Iterator[tuple[Brief, bytes]]:
+    for data in entries:
+        try:
+            yield _BRIEF.decode(data), data
+        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+            logger.warning("passing over an entry that is not a trace entry: %s", error)
+
+
+def _rows(briefs: list[tuple[Brief, bytes]]) -> list[dict[str, Any]]:
+    """One row for the entries of a request that came together, in the order of their last."""
+    by_request: dict[str, list[tuple[Brief, bytes]]] = {}
+    for brief, data in briefs:
+        by_request[brief.key] = [*by_request.pop(brief.key, ()), (brief, data)]
+    rows = []
+    for key, entries in by_request.items():
+        last = entries[-1][0]
+        query = last.outcome.query if last.outcome else None
+        rows.append(
+            {
+                "key": key,
+                "request": _storable(last.request),
+                "at": last.started_at or time.time() * 1000,
+                "status": last.outcome.status if last.outcome else None,
+                "words": _storable(query.text).lower() if query else None,
+                "entries": b"[%s]" % b",".join(data for _, data in entries),
+            }
+        )
+    return rows
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", " ")
+
+
+def _totals(connection: sql.Connection) -> dict[str, Totals]:
+    rows = connection.execute(sql.select(tables.totals))
+    return {stage: msgspec.msgpack.decode(data, type=Totals) for stage, data in rows}
+
+
+def _add_totals(connection: sql.Connection, briefs: list[Brief]) -> None:
+    totals = defaultdict(Totals, _totals(connection))
+    for brief in briefs:
+        totals[brief.stage].add(brief)
+    connection.execute(tables.totals.delete())
+    if totals:
+        rows = [
+            {"stage": stage, "totals": msgspec.msgpack.encode(sums)}
+            for stage, sums in totals.items()
+        ]
+        connection.execute(tables.totals.insert(), rows)

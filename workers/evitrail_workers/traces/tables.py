@@ -1,0 +1,43 @@
+"""The request log's schema. It holds ids, ranks and query text, and never passage text."""
+
+from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, MetaData, Table, Text
+
+FORMAT = 1
+
+schema = MetaData()
+
+# One row: how far the trace stream has been read. It moves in the transaction that counts.
+cursor = Table(
+    "evitrail_trace_cursor",
+    schema,
+    Column("format", Integer, nullable=False),
+    Column("entry_id", Text, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+    Column("missed", BigInteger, nullable=False),
+    # The number of the next row of the log.
+    Column("next_row", BigInteger, nullable=False),
+)
+
+totals = Table(
+    "evitrail_trace_totals",
+    schema,
+    Column("stage", Text, primary_key=True),
+    Column("totals", LargeBinary, nullable=False),
+)
+
+# A request's entries may take several rows. Only its last row has a status.
+log = Table(
+    "evitrail_trace_log",
+    schema,
+    Column(
+        "row", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False
+    ),
+    Column("key", Text, nullable=False, index=True),
+    Column("request", Text, nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    Column("status", Text),
+    # The query in lower case, for searching.
+    Column("words", Text),
+    # A JSON array of trace entries.
+    Column("entries", LargeBinary, nullable=False),
+)
