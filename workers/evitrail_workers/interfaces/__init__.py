@@ -1,0 +1,1 @@
+"""The ways in: command line, HTTP, the web page, MCP and framework adapters."""

@@ -1,0 +1,109 @@
+"""The `evitrail` command. Only the chosen command's module is imported, so it starts quickly."""
+
+import argparse
+import logging
+import os
+import sys
+from importlib import import_module
+
+from evitrail.errors import EvitrailError
+
+# Each has a module here, with `configure(parser)` and `run(arguments, config) -> exit status`.
+COMMANDS = {
+    "ingest": "add or update files, folders and JSON Lines",
+    "delete": "remove documents",
+    "docs": "list documents, with their permissions and chunks",
+    "ask": "print the evidence for a question",
+    "why": "name the stage that lost a document, and the fix",
+    "requests": "find past requests",
+    "eval": "score a labelled set",
+    "tune": "search the cheap settings for a better topology",
+    "stage": "run one stage alone, on envelopes in JSON Lines",
+    "up": "run the whole topology on this host",
+    "worker": "run one worker",
+    "scale": "change the number of replicas of a running `up`",
+    "status": "show workers, backlogs and the bottleneck",
+    "tail": "follow the trace stream",
+    "stats": "show counts and latency for each stage",
+    "dead": "list and requeue dead letters",
+    "serve": "serve the HTTP API and the trace explorer",
+    "mcp": "serve search to an MCP client",
+    "init": "write a topology.yaml",
+    "schema": "print JSON Schemas",
+    "export": "print the corpus as JSON Lines",
+    "reindex": "rebuild with another embedder or chunking, promote it, or roll back",
+    "models": "download and prepare the models",
+}
+INTERRUPTED = 130
+
+
+def main(argv: list[str] | None = None) -> int:
+    # The stages' arrays are small, and idle BLAS threads would spin on the models' cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    _log_to_stderr()
+    try:
+        from evitrail_workers.interfaces.cli.options import load_config
+
+        status = arguments.run(arguments, load_config(arguments))
+        sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (EvitrailError, OSError) as error:
+        print(f"evitrail: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="evitrail",
+        description="Cited evidence within a token budget, and the reason for every miss.",
+    )
+    _add_common(parser, "first_")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    chosen = next(
+        (
+            word
+            for at, word in enumerate(argv)
+            if word in COMMANDS and argv[at - 1 : at] != ["--topology"]
+        ),
+        None,
+    )
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name == chosen:
+            module = import_module(f"{__name__}.{name}")
+            module.configure(command)
+            _add_common(command, "")
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv)
+
+
+def _add_common(parser: argparse.ArgumentParser, prefix: str) -> None:
+    """These may stand before the command or after it."""
+    parser.add_argument(
+        "--topology",
+        dest=f"{prefix}topology",
+        metavar="FILE",
+        help="default: ./topology.yaml, if there is one",
+    )
+    parser.add_argument(
+        "--set",
+        dest=f"{prefix}set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="override one setting",
+    )
+
+
+def _log_to_stderr() -> None:
+    logger = logging.getLogger("evitrail_workers")
+    if not logger.handlers:
+        logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.DEBUG if os.environ.get("EVITRAIL_DEBUG") else logging.INFO)
+    logger.propagate = False

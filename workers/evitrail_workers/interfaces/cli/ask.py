@@ -1,0 +1,120 @@
+"""`evitrail ask`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from evitrail import limits, wire
+from evitrail.client import Client
+from evitrail.errors import InvalidInput
+from evitrail.filters import narrowed
+from evitrail.results import Result, Span
+from evitrail_workers.app.config import Config
+from evitrail_workers.app.deployment import Deployment
+from evitrail_workers.interfaces.cli.options import add_query_options, query_fields
+from evitrail_workers.interfaces.cli.output import Progress, note, print_json, printable, table
+
+_ANSWERED = ("ok", "degraded")
+
+
+def configure(parser: ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("text", nargs="?")
+    source.add_argument(
+        "--batch",
+        metavar="FILE",
+        help="query events in, results out, as JSON Lines; - is standard input",
+    )
+    add_query_options(parser)
+    parser.add_argument(
+        "--expect",
+        action="append",
+        metavar="DOC_ID",
+        help="show this document's rank at each stage",
+    )
+    parser.add_argument(
+        "--concurrency", type=int, default=8, metavar="N", help="queries in flight, with --batch"
+    )
+    parser.add_argument("--json", action="store_true")
+
+
+def run(arguments: Namespace, config: Config) -> int:
+    fields = query_fields(arguments) | ({"expect": arguments.expect} if arguments.expect else {})
+    with Deployment(config).client() as trail:
+        if arguments.batch:
+            return _batch(trail, arguments, fields)
+        result = trail.ask(arguments.text, **fields)
+    if arguments.json:
+        print_json(result)
+    elif result.status in _ANSWERED:
+        _print(result)
+    if result.status not in _ANSWERED:
+        note(f"evitrail: {result.status}: {result.error}")
+    return result.status not in _ANSWERED
+
+
+def stage_table(trace: list[Span]) -> str:
+    rows = [
+        (_name(span), span.count_in, span.count_out, span.queued_ms, span.elapsed_ms, _remark(span))
+        for span in trace
+    ]
+    return table(("stage", "in", "out", "queued ms", "work ms", ""), rows)
+
+
+def _print(result: Result) -> None:
+    print(printable(result.window) or "No evidence was found.", end="\n\n")
+    print(stage_table(result.trace))
+    missing = f" (without {', '.join(result.degraded)})" if result.degraded else ""
+    print(
+        f"\n{result.status}{missing}: {len(result.evidence)} passages, {result.tokens} tokens, "
+        f"request {result.id}"
+    )
+
+
+def _name(span: Span) -> str:
+    return span.stage + (f".{span.shard}" if span.shard is not None else "")
+
+
+def _remark(span: Span) -> str:
+    remarks = [f"{id} at {rank or '-'}" for id, rank in span.expected_ranks.items()]
+    remarks += [
+        f"{key.replace('_', ' ')}: {span.notes[key]}"
+        for key in ("intent", "skipped", "passed_over")
+        if key in span.notes
+    ]
+    return "; ".join(remarks) or ", ".join(span.top_ids[:2])
+
+
+def _batch(trail: Client, arguments: Namespace, fields: dict[str, Any]) -> int:
+    """A line that can't be read gets a `rejected` result in its place."""
+    unanswered, is_stdin = 0, arguments.batch == "-"
+    with (
+        nullcontext(sys.stdin.buffer) if is_stdin else Path(arguments.batch).open("rb") as file,
+        Progress("queries") as progress,
+    ):
+        for result in trail.send_all(_events(file, fields), max(1, arguments.concurrency)):
+            print_json(result)
+            progress.advance()
+            unanswered += result.status not in _ANSWERED
+    if unanswered:
+        note(f"evitrail: {unanswered} of {progress.done} queries were rejected or failed")
+    return bool(unanswered)
+
+
+def _events(file: Any, fields: dict[str, Any]) -> Iterator[dict[str, Any] | Result]:
+    for number, line in enumerate(file, 1):
+        if line := line.removeprefix(b"\xef\xbb\xbf").strip():
+            try:
+                event = wire.decode_event(line, limits.QUERY_EVENT_BYTES)
+            except InvalidInput as error:
+                yield Result(
+                    id=wire.Address.of(line).id or f"line {number}",
+                    status="rejected",
+                    error=f"line {number}: {error}",
+                )
+                continue
+            both = narrowed(fields.get("filter"), event.get("filter"))
+            yield fields | event | ({"filter": both} if both else {})

@@ -1,0 +1,56 @@
+"""`evitrail dead`."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from evitrail import wire
+from evitrail.errors import InvalidInput
+from evitrail.streams import DeadLetter
+from evitrail_workers.app.config import Config
+from evitrail_workers.app.deployment import Deployment
+from evitrail_workers.interfaces.cli.output import note, print_json, table
+
+
+def configure(parser: ArgumentParser) -> None:
+    action = parser.add_mutually_exclusive_group().add_argument
+    action(
+        "--requeue",
+        nargs="*",
+        metavar="ID",
+        help="send these events again; with no id, all of them",
+    )
+    action("--discard", nargs="*", metavar="ID", help="remove these; with no id, all of them")
+    action("--json", action="store_true", help="JSON Lines, with each whole event")
+
+
+def run(arguments: Namespace, config: Config) -> None:
+    with Deployment(config).monitor() as monitor:
+        letters = dict(monitor.dead_letters())
+        ids = arguments.requeue if arguments.discard is None else arguments.discard
+        if ids is None:
+            return _print(letters, arguments.json)
+        for id in set(ids) - letters.keys():
+            raise InvalidInput(f"there is no dead letter {id}")
+        for id in ids or letters:
+            monitor.discard(id) if arguments.requeue is None else monitor.requeue(id, letters[id])
+    return note(f"{len(ids or letters)} {'discarded' if arguments.requeue is None else 'requeued'}")
+
+
+def _print(letters: dict[str, DeadLetter], as_json: bool) -> None:
+    rows = [(id, letter.worker, letter.error, _event(letter)) for id, letter in letters.items()]
+    header = ("id", "worker", "error", "event")
+    if as_json:
+        for row in rows:
+            print_json(dict(zip(header, row, strict=True)))
+    elif rows:
+        print(table(header, [(*row[:3], row[3][:80]) for row in rows]))
+    else:
+        note("no dead letters")
+
+
+def _event(letter: DeadLetter) -> str:
+    data = letter.fields.get("data", b"")
+    if wire.encoding_of(data) == "msgpack":
+        with suppress(InvalidInput), wire.refusing("event"):
+            data = wire.encode(wire.decode_event(data, len(data)), "json")
+    return data.decode(errors="replace")

@@ -1,0 +1,19 @@
+"""`evitrail export`."""
+
+from argparse import ArgumentParser, Namespace
+
+from evitrail_workers.app.config import Config
+from evitrail_workers.app.deployment import Deployment
+from evitrail_workers.corpus.reads import export
+from evitrail_workers.interfaces.cli.output import Progress, print_json
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.epilog = "`evitrail ingest` reads this back, with versions, permissions and tombstones."
+
+
+def run(arguments: Namespace, config: Config) -> None:
+    with Progress("documents") as progress:
+        for document in export(Deployment(config).store):
+            print_json(document)
+            progress.advance()

@@ -1,0 +1,68 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import msgspec
+
+from evitrail import wire
+from evitrail.errors import InvalidInput
+from evitrail_workers.app.config import Config
+
+
+def load_config(arguments: Namespace) -> Config:
+    settings = parse_settings([*arguments.first_set, *arguments.set])
+    return Config.load(arguments.topology or arguments.first_topology, settings)
+
+
+def parse_settings(assignments: list[str]) -> dict[str, Any]:
+    """Values stay text until their setting's type is known. Lists, maps and null are JSON."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InvalidInput(
+                f"--set takes KEY=VALUE, such as rerank.depth=30, not {assignment!r}"
+            )
+        try:
+            is_json = value.startswith(("{", "[")) or value == "null"
+            settings[key.strip()] = msgspec.json.decode(value) if is_json else value
+        except (msgspec.DecodeError, RecursionError):
+            settings[key.strip()] = value
+    return wire.plain(settings, "--set")
+
+
+def add_query_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--principal",
+        action="append",
+        metavar="TAG",
+        help="who asks; without any, only public documents",
+    )
+    parser.add_argument("--filter", metavar="JSON", help='such as \'{"year": {"$gte": 2025}}\'')
+    parser.add_argument("--budget", type=int, metavar="N", help="tokens in the window")
+    parser.add_argument(
+        "--profile", metavar="NAME", help="dense, fast, default, thorough, or your own"
+    )
+    parser.add_argument("--deadline", type=int, metavar="MS")
+    parser.add_argument(
+        "--history", metavar="JSON", help='earlier turns: \'[{"role": "user", "text": "…"}]\''
+    )
+
+
+def query_fields(arguments: Namespace) -> dict[str, Any]:
+    """The fields of a query event that the options state."""
+    fields = {
+        "principals": arguments.principal,
+        "filter": _json(arguments.filter, "--filter"),
+        "budget_tokens": arguments.budget,
+        "profile": arguments.profile,
+        "deadline_ms": arguments.deadline,
+        "history": _json(arguments.history, "--history"),
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _json(text: str | None, option: str) -> Any:
+    with wire.refusing(option):
+        return None if text is None else msgspec.json.decode(text)

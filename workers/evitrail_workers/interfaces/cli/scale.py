@@ -1,0 +1,72 @@
+"""`evitrail scale`."""
+
+import socket
+import time
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+
+from evitrail.errors import InvalidInput, Unavailable
+from evitrail.overrides import build, unknown
+from evitrail.topology import Pool
+from evitrail_workers.app.config import Config
+from evitrail_workers.app.deployment import Deployment
+from evitrail_workers.app.local import LocalDeployment
+from evitrail_workers.interfaces.cli.output import note
+
+_WAIT_SECONDS = 120
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "counts", nargs="+", metavar="NAME=N", help="replicas of a worker, or of each of its shards"
+    )
+
+
+def run(arguments: Namespace, config: Config) -> None:
+    deployment = Deployment(config)
+    if (running := deployment.local) is None:
+        raise InvalidInput(
+            "`evitrail up` is not running here; elsewhere, start or stop `evitrail worker NAME`"
+        )
+    wanted = dict(_count(assignment, running.replicas) for assignment in arguments.counts)
+    running.replicas |= wanted
+    LocalDeployment(config.home).write(running)
+    _wait_for(
+        deployment, running.pid, {name: count for name, count in wanted.items() if name != "http"}
+    )
+    note(", ".join(f"{name}={count}" for name, count in wanted.items()))
+
+
+def _count(assignment: str, known: dict[str, int]) -> tuple[str, int]:
+    name, _, count = assignment.partition("=")
+    if name not in known:
+        raise unknown("worker", name, known)
+    try:
+        return name, build(Pool, {"replicas": count}).replicas
+    except InvalidInput:
+        raise InvalidInput(
+            f"{assignment}: give a number of replicas from 0 to 1000, such as {name}=2"
+        ) from None
+
+
+def _wait_for(deployment: Deployment, supervisor: int, wanted: dict[str, int]) -> None:
+    give_up_at = time.monotonic() + _WAIT_SECONDS
+    with deployment.monitor() as monitor:
+        topology = monitor.topology(monitor.workers()) or deployment.config.topology
+        while time.monotonic() < give_up_at:
+            ours = [
+                beat
+                for beat in monitor.workers()
+                if (beat.host, beat.parent) == (socket.gethostname(), supervisor)
+            ]
+            ready = Counter(beat.part for beat in ours if beat.ready)
+            if all(
+                ready[part] == count
+                for name, count in wanted.items()
+                for part in topology.parts(name)
+            ):
+                return
+            time.sleep(0.05)
+    raise Unavailable(
+        "the replicas are not ready yet; see `evitrail status` and the output of `evitrail up`"
+    )

@@ -1,0 +1,73 @@
+"""`evitrail stage`."""
+
+import sys
+import uuid
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+
+import msgspec
+from msgspec import structs
+
+from evitrail import limits, wire
+from evitrail.envelope import Envelope
+from evitrail.errors import EvitrailError
+from evitrail.overrides import override, unknown
+from evitrail.queries import parse_query
+from evitrail_workers.app.config import Config
+from evitrail_workers.app.parts import build_stage, check_recipe, open_resources
+from evitrail_workers.interfaces.cli.output import note, print_json
+from evitrail_workers.pipeline.admission import Admission
+from evitrail_workers.pipeline.running import run_stage, wall_clock
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "A line may be a query event, which is admitted first, so stages chain with pipes."
+    )
+    parser.add_argument(
+        "name", help="understanding, lexical, dense, fusion, rerank, selection or assembly"
+    )
+
+
+def run(arguments: Namespace, config: Config) -> int:
+    if arguments.name not in config.topology.stage_names:
+        raise unknown("stage", arguments.name, config.topology.stage_names)
+    admission, failures = Admission(config.topology), 0
+    with closing(open_resources(config)) as resources:
+        if arguments.name in config.topology.retriever_names:
+            check_recipe(config, resources)
+        stages = {
+            part: build_stage(part, resources) for part in config.topology.parts(arguments.name)
+        }
+        for number, line in enumerate(sys.stdin.buffer, 1):
+            try:
+                if line.strip():
+                    envelope = _envelope(line, config, admission)
+                    for part, stage in stages.items():
+                        [envelope] = run_stage(stage, part, [envelope], [wall_clock()], wall_clock)
+                    print_json(envelope)
+            except EvitrailError as error:
+                note(f"evitrail: line {number}: {error}")
+                failures += 1
+    return bool(failures)
+
+
+def _envelope(line: bytes, config: Config, admission: Admission) -> Envelope:
+    """Its deadline starts again, so that a saved envelope can be run at any time."""
+    event, now = (
+        wire.decode_event(line.removeprefix(b"\xef\xbb\xbf"), limits.DOCUMENT_EVENT_BYTES),
+        wall_clock(),
+    )
+    if "request" not in event:
+        query = parse_query(event)
+        return admission.admit(
+            structs.replace(query, settings=config.query_settings | query.settings),
+            uuid.uuid4().hex,
+            now,
+        )
+    with wire.refusing("envelope"):
+        envelope = msgspec.convert(event, Envelope)
+    request = envelope.request
+    request.settings = override(request.settings, config.query_settings)
+    request.accepted_at, request.deadline_at = now, now + request.deadline_at - request.accepted_at
+    return envelope

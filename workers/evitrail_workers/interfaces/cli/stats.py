@@ -1,0 +1,36 @@
+"""`evitrail stats`."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+
+from evitrail_workers.app.config import Config
+from evitrail_workers.app.deployment import Deployment
+from evitrail_workers.interfaces.cli.output import print_json, table
+from evitrail_workers.traces.totals import summarise
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true")
+
+
+def run(arguments: Namespace, config: Config) -> None:
+    with closing(Deployment(config).trace_log()) as trace_log:
+        stats = summarise(trace_log.totals(), trace_log.position().missed)
+    if arguments.json:
+        return print_json(stats)
+    header = ("stage", "runs", "in", "out", "queued p50", "p95", "work p50", "p95", "p99", "")
+    rows = [
+        (
+            *(row.stage, row.runs, row.count_in, row.count_out),
+            *(row.queued_ms["p50"], row.queued_ms["p95"], *row.elapsed_ms.values()),
+            ", ".join(f"{count} {event.replace('_', ' ')}" for event, count in row.events.items()),
+        )
+        for row in stats.stages
+    ]
+    print(table(header, rows))
+    print(
+        f"\n{stats.requests} requests; times are in milliseconds, and `result` is the whole request"
+    )
+    if stats.missed_spans:
+        print(f"{stats.missed_spans} spans were missed: the trace stream overflowed")
+    return None

@@ -1,0 +1,91 @@
+"""`evitrail tail`."""
+
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from typing import get_args
+
+from evitrail.errors import Unavailable
+from evitrail.overrides import unknown
+from evitrail.results import Status
+from evitrail.traces import RESULT_STAGE, TraceEntry
+from evitrail_workers.app.config import Config
+from evitrail_workers.app.deployment import Deployment
+from evitrail_workers.interfaces.cli.output import note, print_json, printable
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--stage", action="append", metavar="NAME", help="`result` is a request's last entry"
+    )
+    parser.add_argument("--request", metavar="ID")
+    parser.add_argument("--status", choices=get_args(Status), help="only results with this status")
+    parser.add_argument(
+        "--slower-than", type=float, metavar="MS", default=0.0, help="queue wait and work together"
+    )
+    parser.add_argument(
+        "-n",
+        "--last",
+        type=int,
+        default=10,
+        metavar="N",
+        help="start this many matching entries back",
+    )
+    parser.add_argument("--no-follow", action="store_true", help="print what is there, and stop")
+    parser.add_argument("--json", action="store_true")
+
+
+def run(arguments: Namespace, config: Config) -> None:
+    deployment = Deployment(config)
+    with deployment.monitor() as monitor:
+        stages = [
+            *(monitor.topology(monitor.workers()) or config.topology).stage_names,
+            RESULT_STAGE,
+        ]
+        for stage in set(arguments.stage or ()) - set(stages):
+            raise unknown("stage", stage, stages)
+        after = monitor.newest_trace_id()
+        earlier = (entry for entry in monitor.traces_back_from(after) if _matches(entry, arguments))
+        for entry in reversed(list(islice(earlier, max(0, arguments.last)))):
+            _print(entry, arguments.json)
+    for entry in () if arguments.no_follow else _follow(deployment, after):
+        if _matches(entry, arguments):
+            _print(entry, arguments.json)
+
+
+def _follow(deployment: Deployment, after: str) -> Iterator[TraceEntry]:
+    while True:
+        try:
+            with deployment.monitor() as monitor:
+                while True:
+                    after, entries = monitor.traces_after(after)
+                    yield from entries
+        except Unavailable as error:
+            note(error)
+            time.sleep(2)
+
+
+def _matches(entry: TraceEntry, arguments: Namespace) -> bool:
+    return (
+        entry.stage in (arguments.stage or [entry.stage])
+        and arguments.request in (None, entry.request, entry.key)
+        and arguments.status in (None, entry.outcome and entry.outcome.status)
+        and entry.queued_ms + entry.elapsed_ms >= arguments.slower_than
+    )
+
+
+def _print(entry: TraceEntry, as_json: bool) -> None:
+    if as_json:
+        return print_json(entry)
+    at = datetime.fromtimestamp(entry.started_at / 1000 or time.time()).strftime("%H:%M:%S.%f")[:-3]
+    remark = (
+        entry.notes.get("passed_over") or entry.notes.get("skipped") or " ".join(entry.top_ids[:3])
+    )
+    if entry.outcome:
+        remark = f"{entry.outcome.status} {entry.outcome.error or remark}"
+    counts = f"{entry.count_in:>4} → {entry.count_out:<4}"
+    times = f"{entry.queued_ms:6.1f} + {entry.elapsed_ms:6.1f} ms"
+    line = f"{at} {entry.request} {entry.stage:<13} {counts} {times}  {remark}"
+    return print(printable(line.replace("\n", " ")), flush=True)
