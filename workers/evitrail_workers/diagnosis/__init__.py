@@ -1,0 +1,1 @@
+"""`why`, `eval` and `tune`: they run the real pipeline with overrides, and read its traces."""
