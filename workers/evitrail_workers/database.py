@@ -2,8 +2,9 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,10 +14,20 @@ import sqlalchemy as sql
 from evitrail.errors import InvalidInput, Unavailable
 
 T = TypeVar("T")
+Prepared = Callable[..., list[Any]]
 # Both databases take this many bound values, with room to spare.
 PAGE = 500
 _BUSY_SECONDS = 60
 _SCHEMA_LOCK = 0x65766974
+# A server that vanishes without closing its connections is noticed within about half a minute.
+_POSTGRES: dict[str, Any] = {
+    "connect_timeout": 5,
+    "client_encoding": "utf8",
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
 
 
 class StoreUnavailable(Unavailable):
@@ -28,6 +39,11 @@ class Database:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self._durable = durable
+        self._options = (
+            {"timeout": _BUSY_SECONDS, "check_same_thread": False}
+            if self.is_sqlite
+            else {key: value for key, value in _POSTGRES.items() if key not in self.url.query}
+        )
         try:
             self._engine = sql.create_engine(
                 self.url,
@@ -36,42 +52,62 @@ class Database:
                 skip_autocommit_rollback=True,
                 max_overflow=-1,
                 hide_parameters=True,
-                connect_args={"timeout": _BUSY_SECONDS}
-                if self.is_sqlite
-                else {"connect_timeout": 5},
+                connect_args=self._options,
                 json_serializer=lambda value: msgspec.json.encode(value).decode(),
                 json_deserializer=msgspec.json.decode,
             )
         except ImportError:
             raise Unavailable("PostgreSQL needs the `postgres` extra of evitrail") from None
+        # Connections for `Prepared`, which skip the pool's bookkeeping.
+        self._idle: list[Any] = []
         if self.is_sqlite:
             sql.event.listen(self._engine, "connect", self._prepare_sqlite)
 
     @contextmanager
-    def connection(self) -> Iterator[sql.Connection]:
+    def connection(self, begin: str = "SELECT 1") -> Iterator[sql.Connection]:
+        """A first statement finds out whether the server has closed the pooled connection."""
         try:
             with self._engine.connect() as connection:
+                try:
+                    connection.exec_driver_sql(begin).close()
+                except sql.exc.DBAPIError as error:
+                    if not error.connection_invalidated:
+                        raise
+                    connection.rollback()
+                    connection.exec_driver_sql(begin).close()
                 yield connection
         except (sql.exc.DataError, sql.exc.IntegrityError):
             raise
         except sql.exc.DBAPIError as error:
-            cause = str(error.orig).strip().splitlines()[0]
-            raise StoreUnavailable(
-                f"the store at {self.url.set(query={})} can't be used: {cause}"
-            ) from error
+            raise self._unavailable(error.orig) from error
 
     def fetch(
         self, statement: sql.Executable, values: dict[str, Any] | None = None
     ) -> Sequence[Any]:
-        """One statement, asked again if its pooled connection had been closed by the server."""
-        try:
-            with self.connection() as connection:
-                return connection.execute(statement, values).all()
-        except Unavailable as error:
-            if not getattr(error.__cause__, "connection_invalidated", False):
-                raise
         with self.connection() as connection:
             return connection.execute(statement, values).all()
+
+    def prepare(self, statement: sql.Select[*tuple[Any, ...]]) -> Prepared:
+        """A read on every query's path: compiled once, and run straight on the driver.
+
+        Values are bound by name. They and the rows are the driver's, so cast JSON to text.
+        """
+        dialect = self._engine.dialect
+        compiled = statement.compile(
+            dialect=type(dialect)(paramstyle="named") if self.is_sqlite else dialect  # type: ignore[call-arg]
+        )
+        return partial(self._run, str(compiled))
+
+    def among(self, column: sql.ColumnElement[str], name: str) -> sql.ColumnElement[bool]:
+        """`column IN` a list of any length, bound as the one value that `listed` makes."""
+        if self.is_sqlite:
+            items = sql.func.json_each(sql.bindparam(name)).table_valued("value")
+            return column.in_(sql.select(items.c.value))
+        return column == sql.any_(sql.cast(sql.bindparam(name), sql.ARRAY(sql.Text)))
+
+    def listed(self, items: Sequence[str]) -> object:
+        storable = [item for item in items if "\0" not in item]
+        return msgspec.json.encode(storable).decode() if self.is_sqlite else storable
 
     @contextmanager
     def reading(self) -> Iterator[sql.Connection]:
@@ -101,12 +137,48 @@ class Database:
                 connection.execute(first.insert(), row)
 
     def close(self) -> None:
+        self._close_idle()
         self._engine.dispose()
+
+    def _run(self, statement: str, **values: object) -> list[Any]:
+        try:
+            idle = self._idle.pop()
+        except IndexError:
+            idle = None
+        try:
+            connection = idle or self._connect()
+            rows = connection.execute(statement, values).fetchall()
+        except self._engine.dialect.loaded_dbapi.Error as error:
+            if idle is None:
+                raise self._unavailable(error) from error
+            # The server may have restarted since these were last used.
+            idle.close()
+            self._close_idle()
+            return self._run(statement, **values)
+        self._idle.append(connection)
+        return rows
+
+    def _connect(self) -> Any:
+        dialect = self._engine.dialect
+        arguments, options = dialect.create_connect_args(self.url)
+        connection = dialect.connect(*arguments, **(dict(options) | self._options))
+        dialect.set_isolation_level(connection, "AUTOCOMMIT")
+        if self.is_sqlite:
+            self._prepare_sqlite(connection, None)  # type: ignore[arg-type]
+        return connection
+
+    def _close_idle(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def _unavailable(self, error: BaseException | None) -> StoreUnavailable:
+        cause = str(error).strip().partition("\n")[0]
+        return StoreUnavailable(f"the store at {self.url.set(query={})} can't be used: {cause}")
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sql.Connection]:
-        with self.connection() as connection:
-            connection.exec_driver_sql(begin)
+        with self.connection(begin) as connection:
             try:
                 yield connection
                 connection.exec_driver_sql("COMMIT")

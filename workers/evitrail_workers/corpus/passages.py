@@ -1,9 +1,9 @@
 """Loads text for a query. This is the last word on what a caller may read."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
+import msgspec
 import sqlalchemy as sql
 
 from evitrail.documents import may_read
@@ -12,7 +12,8 @@ from evitrail.filters import parse_filter
 from evitrail_workers.corpus import tables
 from evitrail_workers.corpus.columns import passes
 from evitrail_workers.corpus.store import Store
-from evitrail_workers.database import pages
+
+_decode = msgspec.json.Decoder().decode
 
 
 class Access(NamedTuple):
@@ -35,15 +36,14 @@ def load_passages(
 
     A document that hasn't changed since the revision `filtered_at` has already met the filter.
     """
+    select = store.prepared(_statement, vectors)
     found = {}
-    for page in pages(chunk_ids):
-        values = {"generation": generation, "ids": page}
-        for row in store.database.fetch(_statement(vectors), values):
-            passage = _passage(row)
-            if may_read(access.principals, passage.acl) and (
-                not access.filter or row[0] <= filtered_at or _meets(passage, access.filter)
-            ):
-                found[passage.chunk_id] = passage
+    for row in select(generation=generation, ids=store.database.listed(chunk_ids)):
+        passage = _passage(row)
+        if may_read(access.principals, passage.acl) and (
+            not access.filter or row[0] <= filtered_at or _meets(passage, access.filter)
+        ):
+            found[passage.chunk_id] = passage
     return found
 
 
@@ -53,25 +53,25 @@ def _meets(passage: Passage, filter: dict[str, Any]) -> bool:
     )
 
 
-@cache
-def _statement(vectors: bool) -> sql.Select[Any]:
+def _statement(store: Store, vectors: bool) -> sql.Select[*tuple[Any, ...]]:
     chunk, document = tables.chunks.c, tables.documents.c
     return (
         sql.select(
-            *document["revision", "version", "title", "source", "timestamp", "acl", "metadata"],
-            *chunk["id", "doc_id", "ordinal", "headings", "page", "start", "text", "tokens"],
+            *document["revision", "version", "title", "source", "timestamp"],
+            *(sql.cast(json, sql.Text) for json in (*document["acl", "metadata"], chunk.headings)),
+            *chunk["id", "doc_id", "ordinal", "page", "start", "text", "tokens"],
             *chunk["parent_first", "parent_last"],
             *([chunk.vector] if vectors else []),
         )
         .join_from(tables.chunks, tables.documents, chunk.doc_id == document.id)
         .where(chunk.generation == sql.bindparam("generation"))
-        .where(chunk.id.in_(sql.bindparam("ids", expanding=True)), ~document.deleted)
+        .where(store.database.among(chunk.id, "ids"), ~document.deleted)
     )
 
 
 def _passage(row: Sequence[Any]) -> Passage:
-    _, version, title, source, timestamp, acl, metadata, *chunk = row
-    id, doc_id, ordinal, headings, page, start, text, tokens, first, last, *vector = chunk
+    _, version, title, source, timestamp, acl, metadata, headings, *chunk = row
+    id, doc_id, ordinal, page, start, text, tokens, first, last, *vector = chunk
     return Passage(
         chunk_id=id,
         doc_id=doc_id,
@@ -80,9 +80,9 @@ def _passage(row: Sequence[Any]) -> Passage:
         title=title,
         source=source,
         timestamp=timestamp,
-        acl=acl,
-        metadata=metadata,
-        headings=headings,
+        acl=_decode(acl),
+        metadata=_decode(metadata),
+        headings=_decode(headings),
         page=page,
         start=start,
         text=text,

@@ -27,6 +27,7 @@ class Record(Struct, kw_only=True):
     digest: str = ""
     folder: str | None = None
     file: str | None = None
+    synced_acl: list[str] | None = None
 
 
 class Chunk(Struct, kw_only=True):

@@ -22,7 +22,7 @@ from evitrail_workers.corpus.passages import Access
 from evitrail_workers.corpus.postings import Array, Arrays, Keys, offsets
 from evitrail_workers.corpus.reads import of_documents, records_in
 from evitrail_workers.corpus.records import Record
-from evitrail_workers.corpus.store import HEAD, Store
+from evitrail_workers.corpus.store import MARK, Store
 from evitrail_workers.database import pages
 
 _CACHED_MASKS = 32
@@ -102,7 +102,7 @@ def read_segment(
     changed = sql.select(tables.documents.c.id).where(tables.documents.c.revision > after)
     content = sql.select(*tables.chunks.c[("doc_id", "ordinal", *index.columns)])
     with store.database.reading() as connection:
-        revision = connection.execute(HEAD).one().revision
+        revision = connection.execute(MARK).one().revision
         ids = sorted(
             id for id in connection.scalars(changed) if shard_hash(id) % part.shards == part.shard
         )

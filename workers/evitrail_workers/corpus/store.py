@@ -1,8 +1,10 @@
 """Opens the store, and knows where it stands: its revision and its generations."""
 
+import secrets
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -25,37 +27,72 @@ class Generation(NamedTuple):
     built_at: int
 
 
-HEAD = sql.select(tables.head.c.revision, tables.head.c.generation)
+class Mark(NamedTuple):
+    """One revision in one history of the store."""
+
+    revision: int
+    stamp: int
+
+
+class State(NamedTuple):
+    mark: Mark
+    generation: int
+    upcoming: int
+
+
+_head, _commits = tables.head.c, tables.commits.c
+MARK = sql.select(_head.revision, _head.stamp)
+# A snapshot that is further behind than this is rebuilt.
+_STAMPS_KEPT, _STAMPS_DROPPED_AT_ONCE = 1_000_000, 1_000
 
 
 class Store:
     def __init__(self, url: str) -> None:
         self.url = url
         self.database = Database(url)
-        empty = {"revision": 0, "generation": 0, "previous_generation": 0}
-        self.database.create(
-            tables.head, {"format": tables.FORMAT, "store_id": uuid.uuid4().hex, **empty}
-        )
-        [[found]] = self.database.fetch(sql.select(tables.head.c.format))
-        if found > tables.FORMAT:
-            raise InvalidInput(
-                f"the store has format {found}, and this Evitrail reads up to format "
-                f"{tables.FORMAT}; upgrade Evitrail"
-            )
-        [[self.id]] = self.database.fetch(sql.select(tables.head.c.store_id))
+        try:
+            self.id = _opened(self.database)
+        except BaseException:
+            self.close()
+            raise
         self._recipes: dict[int, Recipe] = {}
+        self._state = self.database.prepare(
+            MARK.add_columns(_head.generation, _head.upcoming_generation)
+        )
+        self._stamp = self.database.prepare(
+            sql.select(_commits.stamp).where(_commits.revision == sql.bindparam("revision"))
+        )
+        # Other modules' statements, which are prepared once for each store.
+        self.prepared = cache(lambda select, *how: self.database.prepare(select(self, *how)))
 
     def head(self) -> Head:
-        return Head(*self.database.fetch(HEAD)[0])
+        [(revision, _, generation, _)] = self._state()
+        return Head(revision, generation)
+
+    def state(self) -> State:
+        [(revision, stamp, generation, upcoming)] = self._state()
+        return State(Mark(revision, stamp), generation, upcoming)
+
+    def descends_from(self, mark: Mark) -> bool:
+        """False once the store has been restored from a backup that is older than `mark`."""
+        if not mark.revision or self._stamp(revision=mark.revision) == [(mark.stamp,)]:
+            return True
+        self._recipes = {}
+        return False
 
     @contextmanager
     def writing(self) -> Iterator[tuple[sql.Connection, Head]]:
         """The next revision. Its row lock orders all writers, so keep the block short."""
-        counter = tables.head.c
-        increment = tables.head.update().values(revision=counter.revision + 1)
+        stamp = secrets.randbits(63)
+        increment = tables.head.update().values(revision=_head.revision + 1, stamp=stamp)
         with self.database.writing() as connection:
-            row = connection.execute(increment.returning(counter.revision, counter.generation))
-            yield connection, Head(*row.one())
+            row = connection.execute(increment.returning(_head.revision, _head.generation))
+            head = Head(*row.one())
+            connection.execute(tables.commits.insert(), {"revision": head.revision, "stamp": stamp})
+            if head.revision % _STAMPS_DROPPED_AT_ONCE == 0:
+                old = _commits.revision < head.revision - _STAMPS_KEPT
+                connection.execute(tables.commits.delete().where(old))
+            yield connection, head
 
     def generations(self) -> dict[int, Generation]:
         rows = self.database.fetch(sql.select(tables.generations).order_by("id"))
@@ -65,9 +102,12 @@ class Store:
         }
 
     def recipe(self, generation: int) -> Recipe:
-        if generation not in self._recipes:
-            self._recipes = {id: found.recipe for id, found in self.generations().items()}
-        return self._recipes[generation]
+        if generation not in (recipes := self._recipes):
+            self._recipes = recipes = {id: each.recipe for id, each in self.generations().items()}
+        if generation not in recipes:
+            choices = ", ".join(map(str, recipes)) or "none yet"
+            raise InvalidInput(f"there is no generation {generation}; choose from {choices}")
+        return recipes[generation]
 
     def add_generation(self, recipe: Recipe, *, only_first: bool = False) -> int:
         """The first generation serves at once. A later one waits to be promoted."""
@@ -84,3 +124,16 @@ class Store:
 
     def close(self) -> None:
         self.database.close()
+
+
+def _opened(database: Database) -> str:
+    """Creates an empty store, or checks the format of the one that is there. Gives its id."""
+    empty = dict.fromkeys(_head.keys(), 0)
+    database.create(tables.head, empty | {"format": tables.FORMAT, "store_id": uuid.uuid4().hex})
+    [[found]] = database.fetch(sql.select(_head.format))
+    if found > tables.FORMAT:
+        raise InvalidInput(
+            f"the store has format {found}, and this Evitrail reads up to format "
+            f"{tables.FORMAT}; upgrade Evitrail"
+        )
+    return database.fetch(sql.select(_head.store_id))[0][0]

@@ -16,6 +16,8 @@ from sqlalchemy import (
 FORMAT = 1
 
 schema = MetaData()
+# Compared byte by byte, so that no change of the server's locale can damage an index.
+_Id = Text().with_variant(Text(collation="C"), "postgresql")
 
 # One row. Every write increments `revision` first, so revisions are in commit order.
 head = Table(
@@ -24,16 +26,36 @@ head = Table(
     Column("format", Integer, nullable=False),
     Column("store_id", Text, nullable=False),
     Column("revision", BigInteger, nullable=False),
+    Column("stamp", BigInteger, nullable=False),
     # The generation that serves queries, or 0 before the first ingest.
     Column("generation", Integer, nullable=False),
     Column("previous_generation", Integer, nullable=False),
+    # The generation that is about to be promoted, or 0. Processes that search get it ready.
+    Column("upcoming_generation", Integer, nullable=False),
+)
+
+# A random stamp for each recent revision. A store that is restored from a backup uses revision
+# numbers again, but not their stamps, so an index can tell that its history is another.
+commits = Table(
+    "evitrail_commits",
+    schema,
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    Column("stamp", BigInteger, nullable=False),
+)
+
+# The processes that are still getting the upcoming generation ready. `beat` rises while they live.
+standbys = Table(
+    "evitrail_standbys",
+    schema,
+    Column("id", Text, primary_key=True),
+    Column("beat", Integer, nullable=False),
 )
 
 # Rows are never removed: a tombstone keeps a late, older event from bringing its document back.
 documents = Table(
     "evitrail_documents",
     schema,
-    Column("id", Text, primary_key=True),
+    Column("id", _Id, primary_key=True),
     Column("revision", BigInteger, nullable=False, index=True),
     Column("deleted", Boolean, nullable=False),
     # A version of -1 was never stated, and loses to any that is.
@@ -48,12 +70,14 @@ documents = Table(
     Column("digest", Text, nullable=False),
     Column("folder", Text),
     Column("file", Text),
+    # What its file or folder last made `acl`. Where the two differ, an event has changed it since.
+    Column("synced_acl", JSON(none_as_null=True)),
 )
 
 texts = Table(
     "evitrail_texts",
     schema,
-    Column("id", Text, primary_key=True),
+    Column("id", _Id, primary_key=True),
     Column("markup", Text),
     Column("chunk_lengths", JSON(none_as_null=True)),
     Column("text", Text, nullable=False),
@@ -63,8 +87,8 @@ chunks = Table(
     "evitrail_chunks",
     schema,
     Column("generation", Integer, primary_key=True),
-    Column("id", Text, primary_key=True),
-    Column("doc_id", Text, nullable=False),
+    Column("id", _Id, primary_key=True),
+    Column("doc_id", _Id, nullable=False),
     Column("ordinal", Integer, nullable=False),
     Column("start", Integer, nullable=False),
     Column("page", Integer),
@@ -86,7 +110,7 @@ generations = Table(
     schema,
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("recipe", JSON, nullable=False),
-    # The revision at which `reindex` last added chunks. Snapshots from before it are void.
+    # The revision at which `reindex` last changed it in bulk. Snapshots from before it are void.
     Column("built_at", BigInteger, nullable=False),
 )
 
