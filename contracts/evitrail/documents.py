@@ -31,6 +31,8 @@ class Origin(Struct, omit_defaults=True, forbid_unknown_fields=True):
     acls: dict[str, Tags] = {}
     # The folder was never ingested as a whole, only files in it.
     files_only: bool = False
+    # What the file itself states. Stating it again doesn't undo a change made by an event since.
+    acl: Tags | None = None
 
 
 class Document(Struct, kw_only=True, omit_defaults=True):
