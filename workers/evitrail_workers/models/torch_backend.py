@@ -25,6 +25,9 @@ class _TorchModel:
     def __init__(self, kind: Any, checkpoint: Checkpoint, device: str, threads: int) -> None:
         _check_device(device)
         torch.set_num_threads(threads)
+        if device.startswith("cuda"):
+            # cuDNN's attention plans anew for each batch shape, which takes longer than the batch.
+            torch.backends.cuda.enable_cudnn_sdp(False)
         self._model = _load(kind, checkpoint, device)
         self._model.max_seq_length = input_limit(checkpoint)
         # On a CPU each input runs alone, so that its result doesn't depend on its batch.
