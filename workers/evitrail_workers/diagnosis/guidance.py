@@ -1,0 +1,52 @@
+"""What to do about a loss: what the fix did when it was run, or the way on where there is none."""
+
+from evitrail_workers.diagnosis.loss import Loss, counted
+from evitrail_workers.diagnosis.reruns import Changes, Reruns
+from evitrail_workers.diagnosis.verdicts import BUDGET, position
+
+_FAR = (
+    "No practical setting brings it in, because the query and the text are too far apart. Add the "
+    "query's wording to understanding.synonyms or to the document, or try another embedder."
+)
+_WITHOUT_A_SETTING = {
+    "found": "",
+    "not_ingested": "Check the id with `evitrail docs`, or add it with `evitrail ingest`.",
+    "deleted": "Ingest it again to bring it back.",
+    "not_indexed": "Ingest it again with its text. A scanned page needs OCR first.",
+    "not_recalled": _FAR,
+    "cut_at_fusion": _FAR,
+    "buried": "The other assembly.order buries it too. A smaller budget makes a shorter window.",
+}
+
+
+def remedy(loss: Loss, fix: Changes, reruns: Reruns) -> str:
+    if fix:
+        return _confirmation(fix, reruns)
+    acl = reruns.target.record.acl
+    if loss.verdict == "not_permitted" and acl:
+        granted = reruns.varied(principals=[*reruns.query.principals, acl[0]])
+        return f"No setting lifts a permission. Asked as {acl[0]}: {_outcome(granted)}"
+    if loss.verdict == "not_permitted":
+        return "No setting lifts a permission. Give it an acl."
+    if loss.verdict == "filtered" and not loss.setting:
+        return "No setting widens a filter. Change the condition, or the document's metadata."
+    if reruns.target.places == [] and not reruns.target.record.deleted:
+        return "Check the quote against the stored text, or ingest the version that has it."
+    return _WITHOUT_A_SETTING.get(loss.root.verdict, "No change of setting that was tried helps.")
+
+
+def _confirmation(fix: Changes, reruns: Reruns) -> str:
+    result, number = reruns.result(fix), reruns.loss(fix).rank or 1
+    place = f", at place {position(number, reruns.run(fix))}" * ("assembly.order" in fix)
+    own_budget = " It replaces the query's own budget." * bool(
+        BUDGET in fix and reruns.query.budget_tokens
+    )
+    return (
+        f"Confirmed by a run: it is then citation [{number}]{place}, in a window of "
+        f"{counted(len(result.evidence), 'passage')} and {result.tokens:,} tokens.{own_budget}"
+    )
+
+
+def _outcome(reruns: Reruns) -> str:
+    sentence = reruns.loss({}).sentence
+    return sentence[0].lower() + sentence[1:]

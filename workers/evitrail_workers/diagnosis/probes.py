@@ -1,0 +1,106 @@
+"""Sharpens a verdict with what one trace can't show, by running the query another way."""
+
+from dataclasses import replace
+
+from evitrail.envelope import Passage
+from evitrail_workers.diagnosis.explanation import Recall
+from evitrail_workers.diagnosis.fixes import NO_BUDGET
+from evitrail_workers.diagnosis.loss import Loss, listed
+from evitrail_workers.diagnosis.remedies import without_rewrite
+from evitrail_workers.diagnosis.reruns import Changes, Reruns, retriever_changes
+from evitrail_workers.stages.diversity import Duplicates
+
+_BY_RANK = ("not_recalled", "cut_at_fusion", "demoted", "over_budget", "wrong_passage")
+# A verdict that blames one of these settings stands only if undoing it brings the target in.
+_UNDONE: dict[str | None, Changes] = {
+    "rerank.weight": {"rerank.enabled": False},
+    "selection.mmr_lambda": {"selection.mmr_lambda": 1},
+}
+
+
+def sharpened(loss: Loss, reruns: Reruns) -> Loss:
+    if loss.cause and _is_wrongly_blamed(loss, reruns):
+        loss = loss.cause
+    if loss.verdict in _BY_RANK and (rewrite := _bad_rewrite(loss, reruns)):
+        return rewrite
+    return _with_recall(loss, reruns) if loss.verdict == "not_recalled" else loss
+
+
+def twin(loss: Loss, reruns: Reruns) -> str | None:
+    """Names the passage in the window that the target was dropped for repeating."""
+    if loss.setting != "selection.drop_duplicates" or not loss.rank:
+        return None
+    target = reruns.target
+    start, end = target.chunks[reruns.run({}).entering_selection[loss.rank - 1]]
+    ours = Passage(chunk_id="", doc_id="", title=target.record.title, text=target.text[start:end])
+    for item in reruns.result({}).evidence:
+        kept = Duplicates(reruns.query.text)
+        kept.add(Passage(chunk_id="", doc_id="", title=item.title, text=item.text))
+        if kept.has_twin(ours):
+            return f"That is citation [{item.citation}], from {item.doc_id}."
+    return None
+
+
+def _is_wrongly_blamed(loss: Loss, reruns: Reruns) -> bool:
+    if loss.verdict == "compressed_away":
+        return reruns.brings_in(NO_BUDGET)
+    return loss.verdict in ("demoted", "redundant") and not reruns.brings_in(_UNDONE[loss.setting])
+
+
+def _bad_rewrite(loss: Loss, reruns: Reruns) -> Loss | None:
+    """The rewrite without which it gets past the stage that lost it. Failing one, all together."""
+    rewrites = reruns.run({}).note("understanding", "variants") or []
+    until_fusion = loss.root.verdict in ("not_recalled", "cut_at_fusion")
+    for rewrite in [
+        *rewrites,
+        *["; ".join(f"({each})" for each in rewrites)] * (len(rewrites) > 1),
+    ]:
+        changes = without_rewrite(rewrite, reruns.settings)
+        without = reruns.loss(changes, "fusion" if until_fusion else None)
+        if without.arrived:
+            reaches = "the shortlist" if until_fusion else "the window"
+            sentence = f"{_rewritten(rewrite)} Without that it reaches {reaches}. With it: "
+            sentence += loss.sentence[0].lower() + loss.sentence[1:]
+            setting = next(iter(changes))
+            return Loss(
+                "bad_rewrite", "understanding", sentence, None, setting, rewrite=rewrite, cause=loss
+            )
+    return None
+
+
+def _rewritten(rewrite: str) -> str:
+    kind, _, words = rewrite.partition(": ")
+    if kind == "history":
+        return "The query was also searched with the earlier turns of the conversation."
+    if kind.startswith("("):
+        return f"The query was also searched as {rewrite}."
+    return f"The query was also searched as “{words}” ({kind})."
+
+
+def _with_recall(loss: Loss, reruns: Reruns) -> Loss:
+    recall = reruns.recall({})
+    ranked = sorted((found for found in recall if found.rank), key=lambda found: found.rank or 0)
+    if not ranked:
+        depth = min((found.depth for found in recall), default=0)
+        tail = f" No retriever has it among its best {depth:,}, either." if recall else ""
+        return replace(loss, sentence=loss.sentence + tail)
+    best = ranked[0]
+    key, limit = _limit_of(best, reruns)
+    [setting] = retriever_changes(best.retriever, **{key: limit})
+    deeper = listed(
+        f"{found.retriever}{'' if found.enabled else ', which is switched off,'} ranks it {found.rank}"
+        for found in ranked
+    )
+    sentence = f"{loss.sentence} Searched without limits, {deeper}."
+    if key == "documents":
+        sentence += f" {setting} keeps the search within the best {limit} documents."
+    return Loss("not_recalled", best.retriever, sentence, best.rank, setting, limit)
+
+
+def _limit_of(found: Recall, reruns: Reruns) -> tuple[str, int | None]:
+    settings = reruns.settings.retriever(found.retriever)
+    if not found.enabled:
+        return "enabled", None
+    if settings.documents and (found.rank or 0) <= settings.depth:
+        return "documents", settings.documents
+    return "depth", settings.depth

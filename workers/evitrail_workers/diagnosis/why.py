@@ -1,0 +1,160 @@
+"""Says which stage lost a document or a passage, and what brings it back."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from msgspec import structs
+
+from evitrail.errors import InvalidInput
+from evitrail.filters import narrowed
+from evitrail.queries import Query, parse_query
+from evitrail.topology import Topology
+from evitrail.traces import TraceEntry
+from evitrail_workers.corpus.passages import Access
+from evitrail_workers.corpus.store import Store
+from evitrail_workers.diagnosis import probes
+from evitrail_workers.diagnosis.eligibility import NO_SUCH_DOCUMENT, is_visible
+from evitrail_workers.diagnosis.explanation import Explanation, Past
+from evitrail_workers.diagnosis.fixes import find_fix
+from evitrail_workers.diagnosis.guidance import remedy
+from evitrail_workers.diagnosis.loss import Loss, assignments, listed
+from evitrail_workers.diagnosis.past import Recorded, moment, query_of
+from evitrail_workers.diagnosis.reruns import Ask, Reruns, settings_of
+from evitrail_workers.diagnosis.run import Run
+from evitrail_workers.diagnosis.steps import steps
+from evitrail_workers.diagnosis.target import Target
+from evitrail_workers.diagnosis.verdicts import ranks
+
+_OUT_OF_REACH = ("not_ingested", "deleted", "not_indexed", "not_permitted", "filtered")
+_ASKED = ("text", "history", "principals", "filter", "budget_tokens")
+
+
+def explain(
+    ask: Ask,
+    store: Store,
+    topology: Topology,
+    doc_id: str,
+    query: Query,
+    *,
+    quote: str | None = None,
+    past: Sequence[TraceEntry] | None = None,
+    as_reader: bool = False,
+    scope: dict[str, Any] | None = None,
+) -> Explanation:
+    """`query` is what runs now, and `past` is the trace of the request that it replays, if any.
+
+    `as_reader` is for a caller who is no operator. A document that they may not read, or that is
+    outside `scope`, then gets the answer for one that doesn't exist, and no other is named.
+    """
+    query = parse_query(structs.replace(query, filter=narrowed(scope, query.filter)))
+    settings_of(topology, query)
+    recorded = None if past is None else Recorded(past)
+    if quote is not None and not quote.strip():
+        raise InvalidInput("the quote is blank")
+    if as_reader and recorded and not set(recorded.query.principals) <= set(query.principals):
+        query_of([])
+    target = Target.load(store, doc_id)
+    if as_reader and not is_visible(target.record, Access(query.principals, scope)):
+        return Explanation(
+            verdict="not_ingested", stage="ingest", sentence=NO_SUCH_DOCUMENT.sentence
+        )
+    reruns = Reruns(ask, topology, query, target if quote is None else target.quoting(quote))
+    now = structs.replace(_explain_now(reruns, as_reader), quote=quote)
+    return _with_past(now, recorded, reruns, store, topology) if recorded else now
+
+
+def _explain_now(reruns: Reruns, as_reader: bool) -> Explanation:
+    loss = probes.sharpened(reruns.loss({}), reruns)
+    if not as_reader and (twin := probes.twin(loss, reruns)):
+        loss = replace(loss, sentence=f"{loss.sentence} {twin}")
+    is_searchable = loss.verdict not in _OUT_OF_REACH
+    fix = find_fix(loss, reruns) if is_searchable or loss.setting else {}
+    return structs.replace(
+        _explanation(loss, reruns.target, reruns.query, reruns.run({})),
+        fix=assignments(fix),
+        remedy=remedy(loss, fix, reruns),
+        recall=reruns.recall({}) if is_searchable and not loss.arrived else [],
+    )
+
+
+def _explanation(loss: Loss, target: Target, query: Query, run: Run) -> Explanation:
+    without = list(dict.fromkeys(name for span in run.spans.values() for name in span.degraded))
+    return Explanation(
+        verdict=loss.verdict,
+        stage=loss.stage,
+        ranks=ranks(target, run),
+        sentence=loss.sentence,
+        rank=loss.rank,
+        setting=loss.setting,
+        limit=loss.limit,
+        condition=loss.condition,
+        rewrite=loss.rewrite,
+        doc_id=target.record.id,
+        title=target.record.title,
+        query=query.text,
+        steps=steps(target, run),
+        warnings=[f"This run was degraded: it did without {listed(without)}."] if without else [],
+    )
+
+
+def _with_past(
+    now: Explanation, recorded: Recorded, reruns: Reruns, store: Store, topology: Topology
+) -> Explanation:
+    past = _past(recorded, reruns)
+    if not recorded.got_a_window:
+        return structs.replace(now, past=past)
+    target = reruns.target
+    same_rankings = recorded.run.rankings == reruns.run({}).rankings
+    if same_rankings and not past.changes:
+        return structs.replace(now, past=past, now=now)
+    rechunked = past.corpus_changed and len(store.generations()) > 1
+    is_coarse = rechunked or recorded.has_new_text(target.record)
+    if is_coarse and (whole := recorded.whole(target)).chunks:
+        target = whole
+    loss = recorded.judge(target, settings_of(topology, recorded.query))
+    if loss.setting == "acl":
+        loss = _after_a_grant(loss, reruns)
+    then = _explanation(loss, target, recorded.query, recorded.run)
+    if now.quote and target.places is None:
+        then.warnings.append(
+            "Its chunks may have changed since, so this is about the whole document."
+        )
+    fix, cure = ([], "") if loss.verdict == "found" else (now.fix, now.remedy)
+    return structs.replace(then, quote=now.quote, fix=fix, remedy=cure, past=past, now=now)
+
+
+def _after_a_grant(loss: Loss, reruns: Reruns) -> Loss:
+    """Same text, new permissions: if the same query finds it now, those were what hid it."""
+    if not reruns.run({}).rank("fusion", reruns.target.holders()):
+        return replace(loss, setting=None)
+    sentence = (
+        "It was not a candidate then and is one now, and its permissions were changed in between: "
+        "most likely the caller could not read it."
+    )
+    return Loss("not_permitted", loss.stage, sentence)
+
+
+def _past(recorded: Recorded, reruns: Reruns) -> Past:
+    outcome, replay, record = recorded.outcome, reruns.result({}), reruns.target.record
+    past = Past(
+        request=recorded.last.request,
+        at=moment(recorded.last),
+        status=outcome.status,
+        error=outcome.error,
+        corpus_changed=outcome.revision not in (None, replay.revision),
+        settings_changed=outcome.settings not in (None, replay.settings),
+    )
+    if past.corpus_changed:
+        own = (
+            "this document among them" if recorded.has_changed(record) else "but not this document"
+        )
+        past.changes.append(
+            f"The corpus has changed since, from revision {outcome.revision} to {replay.revision}: "
+            f"some documents, {own}."
+        )
+    if past.settings_changed:
+        past.changes.append("The settings have changed since.")
+    if asked := [f for f in _ASKED if getattr(recorded.query, f) != getattr(reruns.query, f)]:
+        past.changes.append(f"The replay differs from the request in its {listed(asked)}.")
+    return past
