@@ -4,11 +4,12 @@ import asyncio
 import os
 import threading
 import uuid
-from collections import deque
-from collections.abc import Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from concurrent.futures import Future
+from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
+import uvloop
 from msgspec import structs
 
 from evitrail.documents import Document, NotStored, Receipt, parse_document
@@ -105,7 +106,7 @@ class Client:
     ) -> None:
         self._client = AsyncClient(url, name=name, settings=settings)
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._starting = threading.Lock()
+        self._starting, self._pid = threading.Lock(), os.getpid()
 
     def ask(self, text: str, **fields: Any) -> Result:
         return self._run(self._client.ask(text, **fields))
@@ -116,18 +117,16 @@ class Client:
     def send_all(
         self, events: Iterable[QueryEvent | Result], concurrency: int = 8
     ) -> Iterator[Result]:
-        """Results in the events' order, with a few in flight at a time. A result passes through."""
-        running: deque[Future[Result]] = deque()
-        for event in events:
-            running.append(
-                self._start(
-                    _given(event) if isinstance(event, Result) else self._client.send(event)
-                )
-            )
-            while running and (len(running) >= concurrency or running[0].done()):
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        """Results in the events' order, with a few in flight at a time. A result passes through.
+
+        Another thread reads `events`, so a result never waits for the next of them.
+        """
+        sending = _Sending(max(1, concurrency))
+        threading.Thread(target=sending.feed, args=[events, self._begin], daemon=True).start()
+        try:
+            yield from sending.results()
+        finally:
+            sending.abandon()
 
     def ingest(self, documents: Iterable[DocumentEvent], **options: Any) -> list[Receipt]:
         # The caller's iterator runs here: it may be slow, or tied to this thread.
@@ -150,6 +149,9 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _begin(self, event: QueryEvent | Result) -> Future[Result]:
+        return self._start(_given(event) if isinstance(event, Result) else self._client.send(event))
+
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         running = self._start(work)
         try:
@@ -159,12 +161,44 @@ class Client:
 
     def _start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         with self._starting:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
+            # A forked process has the loop, but not the thread that ran it.
+            if self._loop is None or self._pid != os.getpid():
+                self._loop, self._pid = uvloop.new_event_loop(), os.getpid()
                 threading.Thread(
                     target=_serve, args=[self._loop], daemon=True, name="evitrail"
                 ).start()
             return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+
+class _Sending:
+    """Calls that one thread starts, and another collects in their order."""
+
+    def __init__(self, concurrency: int) -> None:
+        self._running: SimpleQueue[Future[Result] | BaseException | None] = SimpleQueue()
+        self._room, self._is_abandoned = threading.Semaphore(concurrency - 1), False
+
+    def feed(self, events: Iterable[T], begin: Callable[[T], Future[Result]]) -> None:
+        try:
+            for event in events:
+                if self._is_abandoned:
+                    return
+                self._running.put(begin(event))
+                self._room.acquire()
+            self._running.put(None)
+        except BaseException as error:
+            self._running.put(error)
+
+    def results(self) -> Iterator[Result]:
+        for call in iter(self._running.get, None):
+            if isinstance(call, BaseException):
+                raise call
+            result = call.result()
+            self._room.release()
+            yield result
+
+    def abandon(self) -> None:
+        self._is_abandoned = True
+        self._room.release()
 
 
 async def _given(result: Result) -> Result:
@@ -172,8 +206,9 @@ async def _given(result: Result) -> Result:
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    loop.run_forever()
-    loop.close()
+    """The runner cancels whatever is left, so that no caller waits for a loop that has stopped."""
+    with asyncio.Runner(loop_factory=lambda: loop):
+        loop.run_forever()
 
 
 def _batches(events: Iterable[DocumentEvent]) -> Iterator[list[Document | Receipt]]:

@@ -5,7 +5,7 @@ After any trouble, callers locate the server again.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
 
@@ -18,13 +18,17 @@ from evitrail.streams import Keys
 
 _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 # A retry could add an entry twice, and the shape of stream replies depends on the protocol.
-OPTIONS: dict[str, Any] = {"protocol": 2, "socket_connect_timeout": 2, "socket_timeout": 4}
+TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 4}
+PLAIN_REPLIES = {"protocol": 2, "decode_responses": False}
 
 
-def connect(url: str, **options: Any) -> Any:
+def connect(url: str) -> Any:
     """A client for a URL that `locate` gave."""
     try:
-        return redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **OPTIONS | options)
+        options = TIMEOUTS | redis.connection.parse_url(url) | PLAIN_REPLIES
+        pool = redis.ConnectionPool(**options, retry=Retry(NoBackoff(), 0))
+        pool.connection_class(**pool.connection_kwargs)
+        return redis.Redis.from_pool(pool)
     except (ValueError, TypeError):
         raise InvalidInput(f"the Redis URL {redacted(url)} has a bad port or option") from None
 
@@ -44,6 +48,14 @@ def locate(url: str, keys: Keys) -> str:
     raise unreachable(url, trouble)
 
 
+def check_primary(url: str, located: str, keys: Keys) -> None:
+    """An old primary goes on answering for some seconds after Sentinel has named another."""
+    if _split(url).scheme.endswith("+sentinel"):
+        with suppress(Unavailable):
+            if locate(url, keys) != located:
+                raise redis.ConnectionError("Sentinel has named another primary")
+
+
 @contextmanager
 def connected(url: str, keys: Keys) -> Iterator[Any]:
     """A client for a few commands. Trouble with Redis becomes one clear error."""
@@ -55,6 +67,8 @@ def connected(url: str, keys: Keys) -> Iterator[Any]:
 
 
 def unreachable(url: str, cause: object) -> Unavailable:
+    if isinstance(cause, Unavailable):
+        return cause
     return Unavailable(f"can't use Redis at {redacted(url)}: {cause}")
 
 
@@ -73,7 +87,10 @@ def _split(url: str) -> SplitResult:
         raise InvalidInput(
             f"a Redis URL starts with one of {', '.join(f'{s}://' for s in _SCHEMES)}"
         )
-    if parts.scheme != "unix" and "@" in parts.path + parts.fragment:
+    if (
+        parts.scheme != "unix"
+        and "@" in parts.path + parts.fragment + parts.query.partition("=")[0]
+    ):
         raise InvalidInput("percent-encode the special characters in the Redis URL's password")
     return parts
 

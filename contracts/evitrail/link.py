@@ -1,22 +1,21 @@
-"""A client's line to Redis: it sends events, hands each reply to its caller, and reconnects."""
+"""A client's link to Redis: it sends events, hands each reply to its caller, and reconnects."""
 
 import asyncio
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import redis
-import redis.asyncio
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 
-from evitrail.connection import OPTIONS, locate, unreachable
+from evitrail.connection import check_primary, locate, unreachable
 from evitrail.errors import Unavailable
-from evitrail.streams import Keys
+from evitrail.line import Line
+from evitrail.streams import Keys, pairs
 
 _RECONNECT_SECONDS, _BLOCK_MS, _TRIM_EVERY = 0.2, 1_000, 100
+# A large upload may take long. A Redis that has hung is noticed sooner, by the reading side.
 _UPLOAD_SECONDS = 120
 
 
@@ -33,17 +32,21 @@ class Call:
 
 
 class Link:
-    """After a lost connection every unanswered call is sent again. Workers drop the repeats."""
+    """After a lost connection every unanswered call is sent again. Workers drop the repeats.
+
+    It belongs to the event loop that it was made on.
+    """
 
     def __init__(self, url: str, keys: Keys) -> None:
-        self._url, self._keys = url, keys
+        self.loop = asyncio.get_running_loop()
+        self._url, self._located, self._keys = url, "", keys
         self._reply_to, self._tags = uuid.uuid4().hex, count()
         self._calls: dict[bytes, Call] = {}
         self._outbox: list[Call] = []
         self._has_mail, self._opening = asyncio.Event(), asyncio.Lock()
         self._task: asyncio.Task[None] | None = None
-        self._last_read = b"0"
-        self.redis: Any = None
+        self._side: Line | None = None
+        self._using_side = asyncio.Lock()
         self.trouble: Unavailable | None = None
 
     async def open(self) -> None:
@@ -51,7 +54,8 @@ class Link:
         if self._task is None:
             async with self._opening:
                 if self._task is None:
-                    self._task = asyncio.create_task(self._stay_connected(await self._locate()))
+                    await self._locate()
+                    self._task = asyncio.create_task(self._stay_connected())
 
     def send(self, stream: str, **fields: Any) -> Call:
         tag = b"%d" % next(self._tags)
@@ -67,74 +71,85 @@ class Link:
         self._calls.pop(call.fields["tag"], None)
         call.reply.cancel()
 
+    async def call(self, *command: str | bytes | int) -> Any:
+        """Any other command, on a connection beside those of the events."""
+        async with self._using_side:
+            self._side = self._side or Line(self._located)
+            return await self._side.call(*command)
+
     async def close(self) -> None:
-        task, self._task = self._task, None
-        if task:
+        if task := self._task:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
-            with suppress(redis.RedisError, OSError, TimeoutError):
-                await asyncio.wait_for(self.redis.delete(self._keys.results(self._reply_to)), 1)
-            await self.redis.aclose()
+            with suppress(redis.RedisError, OSError):
+                await asyncio.wait_for(self.call("DEL", self._keys.results(self._reply_to)), 1)
+            await self._close_side()
         for call in self._calls.values():
             if not call.reply.done():
                 call.reply.set_exception(Unavailable("the client was closed"))
 
-    async def _locate(self) -> str:
-        url = await asyncio.to_thread(locate, self._url, self._keys)
-        if self.redis is not None:
-            await self.redis.aclose()
-        self.redis = _client(url, socket_timeout=_UPLOAD_SECONDS)
-        return url
+    async def _locate(self) -> None:
+        self._located = await asyncio.to_thread(locate, self._url, self._keys)
+        await self._close_side()
 
-    async def _stay_connected(self, url: str | None) -> None:
+    async def _close_side(self) -> None:
+        async with self._using_side:
+            side, self._side = self._side, None
+            if side:
+                await side.close()
+
+    async def _stay_connected(self) -> None:
         while True:
             try:
-                url = url or await self._locate()
-                self.trouble = None
-                async with _client(url) as reader, asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._read(reader))
-                    tasks.create_task(self._write())
-            except* (redis.RedisError, OSError, Unavailable) as errors:
-                [cause, *_] = errors.exceptions
-                self.trouble = (
-                    cause if isinstance(cause, Unavailable) else unreachable(self._url, cause)
-                )
+                if self.trouble:
+                    await self._locate()
+                await self._exchange(Line(self._located), Line(self._located, _UPLOAD_SECONDS))
+            except* Exception as errors:
+                self.trouble = unreachable(self._url, errors.exceptions[0])
             await asyncio.sleep(_RECONNECT_SECONDS)
-            url, self._outbox = None, list(self._calls.values())
+            self._outbox = list(self._calls.values())
             self._has_mail.set()
 
-    async def _write(self) -> None:
+    async def _exchange(self, reader: Line, writer: Line) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._read(reader))
+                tasks.create_task(self._write(writer))
+        finally:
+            await reader.close()
+            await writer.close()
+
+    async def _write(self, writer: Line) -> None:
         """Whatever is waiting goes in one round trip."""
         while await self._has_mail.wait():
             self._has_mail.clear()
             calls, self._outbox = [call for call in self._outbox if not call.reply.done()], []
-            pipeline = self.redis.pipeline(transaction=False)
-            for call in calls:
-                pipeline.xadd(call.stream, call.fields)
-            for call, answer in zip(
-                calls, await pipeline.execute(raise_on_error=False), strict=True
-            ):
+            commands = [("XADD", call.stream, "*", *chain(*call.fields.items())) for call in calls]
+            for call, answer in zip(calls, await writer.call_all(commands), strict=True):
                 if isinstance(answer, redis.OutOfMemoryError):
-                    if not call.reply.done():
+                    # An earlier copy that Redis took will still be answered.
+                    if not (call.reply.done() or call.entry_id):
                         call.reply.set_exception(RedisFull("Redis is out of memory"))
                 elif isinstance(answer, Exception):
                     raise answer
                 else:
-                    call.entry_id = answer
+                    call.entry_id, self.trouble = answer, None
 
-    async def _read(self, reader: Any) -> None:
-        stream, read_since_trim = self._keys.results(self._reply_to), 0
+    async def _read(self, reader: Line) -> None:
+        """Each connection reads from the start: a new primary's ids may be below the old one's."""
+        stream, last_read, untrimmed = self._keys.results(self._reply_to), b"0", 0
         while True:
-            for _, entries in await reader.xread({stream: self._last_read}, block=_BLOCK_MS):
-                for self._last_read, fields in entries:
-                    call = self._calls.pop(fields.get(b"tag"), None)
-                    if call and not call.reply.done():
-                        call.reply.set_result(fields[b"data"])
-                read_since_trim += len(entries)
-            if read_since_trim >= _TRIM_EVERY:
-                await reader.xtrim(stream, minid=self._last_read, approximate=False)
-                read_since_trim = 0
+            found = await reader.call("XREAD", "BLOCK", _BLOCK_MS, "STREAMS", stream, last_read)
+            for last_read, fields in found[0][1] if found else ():  # noqa: B007
+                self._deliver(pairs(fields))
+                untrimmed += 1
+            if not found and self._calls:
+                await asyncio.to_thread(check_primary, self._url, self._located, self._keys)
+            if untrimmed >= _TRIM_EVERY:
+                await reader.call("XTRIM", stream, "MINID", last_read)
+                untrimmed = 0
 
-
-def _client(url: str, **options: Any) -> Any:
-    return redis.asyncio.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **OPTIONS | options)
+    def _deliver(self, fields: dict[bytes, bytes]) -> None:
+        call = self._calls.pop(fields.get(b"tag", b""), None)
+        if call and not call.reply.done():
+            call.reply.set_result(fields[b"data"])

@@ -1,6 +1,6 @@
 """The names of a deployment's keys, and what its workers say about themselves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -53,8 +53,12 @@ class Beat(Struct, kw_only=True, omit_defaults=True):
     store: str | None = None
     # How far its index has followed the store.
     revision: int | None = None
-    # The time that one entry lately takes.
+    # The last revision that it committed, and the number of the last trace entry that it counted.
+    stored_revision: int | None = None
+    collected: int | None = None
+    # The time that one entry lately takes, and how long it has been at the present one.
     cost_ms: float = 0.0
+    busy_ms: float = 0.0
     # Set by the heartbeat script, on Redis's clock.
     expires_at: float = 0.0
 
@@ -76,6 +80,11 @@ def live_workers(beats: Mapping[bytes, bytes], now_ms: float) -> dict[str, Beat]
     return {name: beat for name, beat in sorted(decoded.items()) if beat.expires_at > now_ms}
 
 
-def milliseconds(redis_time: tuple[int, int]) -> float:
-    seconds, microseconds = redis_time
+def milliseconds(redis_time: Sequence[int | bytes]) -> float:
+    seconds, microseconds = map(int, redis_time)
     return seconds * 1000 + microseconds / 1000
+
+
+def pairs(flat: Sequence[bytes]) -> dict[bytes, bytes]:
+    """A hash, or an entry's fields, as Redis sends them."""
+    return dict(zip(flat[::2], flat[1::2], strict=True))

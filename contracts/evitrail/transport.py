@@ -15,7 +15,7 @@ from evitrail.errors import Unavailable
 from evitrail.link import Call, Link, RedisFull
 from evitrail.queries import Query
 from evitrail.results import Result
-from evitrail.streams import Keys, live_workers, milliseconds
+from evitrail.streams import Keys, live_workers, milliseconds, pairs
 
 OnReceipt = Callable[[Receipt], None]
 
@@ -38,18 +38,27 @@ class Transport(Protocol):
 
 class StreamTransport:
     def __init__(self, url: str, name: str) -> None:
-        self._keys = Keys(name)
-        self._link = Link(url, self._keys)
+        self._url, self._keys = url, Keys(name)
+        self._last_link: Link | None = None
+
+    @property
+    def _link(self) -> Link:
+        """A client may outlive its event loop, as it does over two calls of `asyncio.run`."""
+        if self._last_link is None or self._last_link.loop is not asyncio.get_running_loop():
+            self._last_link = Link(self._url, self._keys)
+        return self._last_link
 
     async def open(self) -> None:
         await self._link.open()
 
     async def close(self) -> None:
-        await self._link.close()
+        link, self._last_link = self._link, None
+        await link.close()
 
     async def ask(self, query: Query) -> Result:
-        await self._link.open()
-        call = self._link.send(self._keys.queries, data=wire.encode(query))
+        link = self._link
+        await link.open()
+        call = link.send(self._keys.queries, data=wire.encode(query))
         try:
             async with asyncio.timeout(query.deadline_ms / 1000 + _GRACE_SECONDS):
                 return _RESULT.decode(await call.reply)
@@ -62,12 +71,12 @@ class StreamTransport:
             )
         except TimeoutError:
             await self._withdraw(call)
-            cause = self._link.trouble or "no result came by the deadline; see `evitrail status`"
+            cause = link.trouble or "no result came by the deadline; see `evitrail status`"
             return Result(
                 id=query.id or "", status="failed", error=str(cause), retry_after_ms=_RETRY_AFTER_MS
             )
         finally:
-            self._link.forget(call)
+            link.forget(call)
 
     async def publish(self, documents: Sequence[Document], on_receipt: OnReceipt) -> list[Receipt]:
         await self._link.open()
@@ -117,14 +126,11 @@ class StreamTransport:
 
     async def _is_being_served(self, calls: list[Call]) -> bool:
         """Also resends events that Redis has lost."""
-        client, first = self._link.redis, calls[0]
+        link, first = self._link, calls[0]
         try:
-            workers = live_workers(
-                await client.hgetall(self._keys.workers), milliseconds(await client.time())
-            )
-            if first.entry_id and not await client.xrange(
-                first.stream, first.entry_id, first.entry_id
-            ):
+            beats = pairs(await link.call("HGETALL", self._keys.workers))
+            workers = live_workers(beats, milliseconds(await link.call("TIME")))
+            if (id := first.entry_id) and not await link.call("XRANGE", first.stream, id, id):
                 await asyncio.wait([first.reply], timeout=_CHECK_SECONDS)
                 for call in () if first.reply.done() else calls:
                     self._link.resend(call)
@@ -135,13 +141,13 @@ class StreamTransport:
     async def _now(self) -> float:
         give_up_at = time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < give_up_at:
-            with suppress(redis.RedisError, OSError, TimeoutError):
-                return milliseconds(await asyncio.wait_for(self._link.redis.time(), 2))
+            with suppress(redis.RedisError, OSError):
+                return milliseconds(await self._link.call("TIME"))
             await asyncio.sleep(0.2)
         raise self._link.trouble or Unavailable("Redis does not answer")
 
     async def _withdraw(self, call: Call) -> None:
         """Keeps the queries stream bounded while no worker reads it."""
         if call.entry_id:
-            with suppress(redis.RedisError, OSError, TimeoutError):
-                await asyncio.wait_for(self._link.redis.xdel(call.stream, call.entry_id), 0.05)
+            with suppress(redis.RedisError, OSError):
+                await asyncio.wait_for(self._link.call("XDEL", call.stream, call.entry_id), 0.05)

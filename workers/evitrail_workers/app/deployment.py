@@ -45,16 +45,16 @@ class Deployment:
             from evitrail_workers.app.embedded import Embedded
 
             return Embedded.of(self.config)
-        return Client(self.redis_url, name=self.name, settings=self._settings_to_send())
+        return Client(self.redis_url, name=self.name, settings=self.query_settings)
 
     def async_client(self) -> AsyncClient:
         if self.redis_url is None:
             from evitrail_workers.app.embedded import InProcessTransport
 
             return AsyncClient(
-                InProcessTransport(self.config, threaded=True), settings=self.config.query_settings
+                InProcessTransport(self.config, threaded=True), settings=self.query_settings
             )
-        return AsyncClient(self.redis_url, name=self.name, settings=self._settings_to_send())
+        return AsyncClient(self.redis_url, name=self.name, settings=self.query_settings)
 
     @contextmanager
     def monitor(self) -> Iterator[Monitor]:
@@ -126,9 +126,12 @@ class Deployment:
                 has_told = True
             time.sleep(0.05)
 
-    def _settings_to_send(self) -> dict[str, Any]:
+    @cached_property
+    def query_settings(self) -> dict[str, Any]:
         """Query-time overrides travel with each request. Any other must be the workers'."""
         config = self.config
+        if self.redis_url is None:
+            return config.query_settings
         different = {
             key: value
             for key, value in differences(config.topology, self.topology).items()

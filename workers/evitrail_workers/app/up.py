@@ -4,7 +4,6 @@ import gc
 import logging
 import os
 import signal
-import socket
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -14,6 +13,7 @@ from evitrail.errors import Unavailable
 from evitrail.streams import Keys
 from evitrail_workers.app.config import Config
 from evitrail_workers.app.local import LocalDeployment, Running
+from evitrail_workers.runtime.context import name_prefix
 from evitrail_workers.runtime.monitor import Monitor
 from evitrail_workers.runtime.private_redis import PrivateRedis
 from evitrail_workers.runtime.session import check_server
@@ -84,7 +84,7 @@ def _announce_if_ready(running: Running, supervisor: Supervisor, wanted: dict[st
 
 def _end_lease(running: Running, pid: int) -> None:
     """We know that it is dead, so its entries needn't wait for its lease to run out."""
-    keys, prefix = Keys(running.name), f"{socket.gethostname()}:{pid}:".encode()
+    keys, prefix = Keys(running.name), name_prefix(pid).encode()
     with suppress(Unavailable), connected(running.redis_url, keys) as client:
         for name in client.hkeys(keys.workers):
             if name.startswith(prefix):

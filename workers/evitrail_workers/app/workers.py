@@ -1,10 +1,9 @@
 """Builds one worker from the topology, and runs it."""
 
 import os
-import socket
-from functools import cache
-
-import uvloop
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
 
 from evitrail.errors import InvalidInput
 from evitrail.overrides import unknown
@@ -14,31 +13,31 @@ from evitrail_workers.app.config import Config
 from evitrail_workers.app.parts import build_stage, check_recipe, open_resources
 from evitrail_workers.corpus.resources import Resources
 from evitrail_workers.ingest.ingestor import Ingestor
-from evitrail_workers.pipeline.admission import Admission
 from evitrail_workers.runtime.collector import Collector
+from evitrail_workers.runtime.consumer import Consumer
+from evitrail_workers.runtime.context import Context
 from evitrail_workers.runtime.entrance import EntranceRole
 from evitrail_workers.runtime.intake import IntakeRole
+from evitrail_workers.runtime.job import Job
 from evitrail_workers.runtime.roles import Role, StageRole
-from evitrail_workers.runtime.worker import StreamWorker, Worker
+from evitrail_workers.runtime.worker import serve
+from evitrail_workers.telemetry import open_exporter
 from evitrail_workers.traces.log import TraceLog
 
-# A bulk load gives way to queries.
-_INGEST_NICENESS = 10
+# A bulk load, and the counting of traces, give way to queries.
+_NICENESS = {"ingest": 10, "collector": 3}
 
 
 def run_worker(config: Config, url: str, part: str, replicas: int = 1) -> None:
     """`replicas` is how many are expected on this host, until their heartbeats tell."""
     check_part(config.topology, part)
-    resources = open_resources(config)
-    resources.neighbours = replicas
-    if part == "ingest":
-        os.nice(_INGEST_NICENESS)
-    try:
-        if split_part(part)[0] in ("lexical", "dense", "ingest"):
-            check_recipe(config, resources)
-        uvloop.run(_worker(config, url, part, resources).serve())
-    finally:
-        resources.close()
+    os.nice(_NICENESS.get(part, 0))
+    with ExitStack() as cleanup:
+        resources = cleanup.enter_context(closing(open_resources(config)))
+        resources.neighbours = replicas
+        context = Context(config.topology)
+        job = _job(part, config, resources, context, cleanup)
+        serve(url, job, context, partial(_describe, resources))
 
 
 def check_part(topology: Topology, part: str) -> None:
@@ -49,27 +48,43 @@ def check_part(topology: Topology, part: str) -> None:
         raise unknown("worker", part, parts)
 
 
-def _worker(config: Config, url: str, part: str, resources: Resources) -> Worker:
-    topology, host = config.topology, socket.gethostname()
+class _CorpusConsumer(Consumer):
+    """Refuses to start with settings that the corpus was not indexed with."""
 
-    def describe(state: Beat, workers: dict[str, Beat]) -> None:
-        state.store, state.revision = resources.opened_store_id, resources.index_revision
-        if state.ready:
-            resources.neighbours = max(
-                1, sum((beat.part, beat.host) == (part, host) for beat in workers.values())
-            )
+    def __init__(self, role: Role, check: Callable[[], None]) -> None:
+        super().__init__(role)
+        self._check = check
 
+    def warm(self) -> None:
+        self._check()
+        super().warm()
+
+
+def _job(
+    part: str, config: Config, resources: Resources, context: Context, cleanup: ExitStack
+) -> Job:
     if part == "collector":
-        return Collector(
-            url, topology, cache(lambda: TraceLog(config.trace_url, topology.traces)), describe
-        )
-    return StreamWorker(url, topology, _role(part, resources), describe)
+        if exporter := open_exporter(lambda: resources.store):
+            cleanup.callback(exporter.close)
+        open_log = partial(TraceLog, config.trace_url, config.topology.traces)
+        return Collector(context, open_log, exporter)
+    role = _role(part, resources, context)
+    if split_part(part)[0] in ("lexical", "dense", "ingest"):
+        return _CorpusConsumer(role, partial(check_recipe, config, resources))
+    return Consumer(role)
 
 
-def _role(part: str, resources: Resources) -> Role:
+def _role(part: str, resources: Resources, context: Context) -> Role:
     if part == "ingest":
-        return IntakeRole(Ingestor(resources))
+        return IntakeRole(Ingestor(resources), context)
     stage = build_stage(part, resources)
     if part == "understanding":
-        return EntranceRole(stage, Admission(resources.topology))
-    return StageRole(part, stage)
+        return EntranceRole(stage, context)
+    return StageRole(part, stage, context)
+
+
+def _describe(resources: Resources, state: Beat, workers: dict[str, Beat]) -> None:
+    state.store, state.revision = resources.opened_store_id, resources.index_revision
+    if state.ready:
+        alike = sum((beat.part, beat.host) == (state.part, state.host) for beat in workers.values())
+        resources.neighbours = max(1, alike)

@@ -1,54 +1,130 @@
 """Works through a stream's entries for a role: in batches, then alone, then as dead letters."""
 
 import logging
+import threading
 import time
 from collections import deque
 from collections.abc import Sequence
 from statistics import median
 
+from evitrail.streams import Beat
+from evitrail_workers.runtime.job import Job
 from evitrail_workers.runtime.moves import Entry, Move
-from evitrail_workers.runtime.roles import Context, Role
+from evitrail_workers.runtime.roles import Role
 from evitrail_workers.runtime.session import Session
+from evitrail_workers.runtime.subscriber import subscribe
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
+# A worker takes about this much work at a time, and leaves the rest to the other replicas.
+_BATCH_MS = 40
+# Finished entries wait no longer than this for the rest of their batch to be started.
+_HOLD_SECONDS = 0.02
 _TIMED_BATCHES, _RECOVERY_SECONDS = 15, 1.0
+# These decide what to shed, so their hand-offs bring back the backlogs.
+_SHEDDERS = ("understanding", "fusion")
 
 
-class Consumer:
-    def __init__(self, name: str, role: Role, context: Context) -> None:
-        self._name, self._role, self._context = name, role, context
-        self._costs: deque[float] = deque(maxlen=_TIMED_BATCHES)
+class Consumer(Job):
+    stream: str
 
-    @property
-    def cost_ms(self) -> float:
-        """A median, so that one pause doesn't look like overload."""
-        return round(median(tuple(self._costs) or (0.0,)), 4)
+    def __init__(self, role: Role) -> None:
+        self._role, self._context = role, role.context
+        self.part, self.stream = role.part, role.context.keys.input_of(role.part)
+        # A median that starts from nothing, so that one pause doesn't look like overload.
+        self._costs_ms = deque([0.0] * 3, maxlen=_TIMED_BATCHES)
+        self._finished: list[Move] = []
+        self._finishing = threading.Lock()
+        self._busy_since: float | None = None
+        self._may_be_orphans, self._limit = True, None
 
-    def process(self, session: Session, entries: Sequence[Entry], attempts: int = 0) -> None:
-        started = time.perf_counter()
-        session.hand_off(self._moves(entries, attempts))
-        self._costs.append((time.perf_counter() - started) * 1000 / len(entries))
+    def warm(self) -> None:
+        self._role.warm()
+        self._limit = self._role.batch_limit()
 
-    def recover(self, session: Session, stream: str) -> None:
+    def work(self, session: Session) -> None:
+        self._may_be_orphans = True
+        subscribe(
+            session,
+            self.stream,
+            self._context,
+            lambda: self._prepare_to_read(session),
+            lambda entries: self._process(session, entries),
+        )
+
+    def describe(self, state: Beat) -> None:
+        since = self._busy_since
+        state.cost_ms = round(median(self._costs_ms.copy()), 4)
+        state.busy_ms = round((time.monotonic() - since) * 1000) if since else 0
+        self._role.describe(state)
+
+    def look_for_orphans(self) -> None:
+        self._may_be_orphans = True
+
+    def flush(self, session: Session) -> None:
+        with self._finishing:
+            moves, self._finished = self._finished, []
+            session.hand_off(moves, counts_load=self.part in _SHEDDERS)
+
+    def _prepare_to_read(self, session: Session) -> int:
+        """Says how many entries to read."""
+        if self._may_be_orphans:
+            self._may_be_orphans = False
+            self._recover(session)
+        cost = self._costs_ms[-1]
+        wanted = self._limit or (max(1, int(_BATCH_MS / cost)) if cost else 1)
+        return min(wanted, self._context.topology.streams.batch)
+
+    def _recover(self, session: Session) -> None:
         """Each dead worker's entry runs alone, so one that kills workers takes no other with it."""
         until = time.monotonic() + _RECOVERY_SECONDS
-        while time.monotonic() < until and (claimed := session.claim(stream, self._name)):
+        while not self._context.is_stopping and (
+            claimed := session.claim(self.stream, self._context.name)
+        ):
             entry, attempts = claimed
             if attempts < ATTEMPTS:
-                self.process(session, [entry], attempts)
+                self._process(session, [entry], attempts)
             else:
                 error = f"its worker died {attempts} times while holding it"
-                session.hand_off([self._role.give_up(entry, error, self._context)])
+                session.hand_off([self._give_up(entry, error, is_fresh=attempts == ATTEMPTS)])
+            if time.monotonic() > until:
+                self._may_be_orphans = True
+                return
+
+    def _process(self, session: Session, entries: Sequence[Entry], attempts: int = 0) -> None:
+        started = held_since = time.monotonic()
+        groups = [entries] if self._role.works_in_batches else [[entry] for entry in entries]
+        try:
+            for group in groups:
+                self._busy_since = time.monotonic()
+                if self._busy_since - held_since > _HOLD_SECONDS:
+                    self.flush(session)
+                    held_since = self._busy_since
+                moves = self._moves(group, attempts)
+                with self._finishing:
+                    self._finished += moves
+            self.flush(session)
+        finally:
+            self._busy_since = None
+        self._costs_ms.append((time.monotonic() - started) * 1000 / len(entries))
 
     def _moves(self, entries: Sequence[Entry], attempts: int) -> list[Move]:
         try:
-            return self._role.handle(entries, self._context)
+            return self._role.handle(entries)
         except Exception as error:
             if attempts + 1 < ATTEMPTS or len(entries) > 1:
                 return [move for entry in entries for move in self._moves([entry], attempts + 1)]
-            log.exception("giving up on entry %s", entries[0].id)
-            return [
-                self._role.give_up(entries[0], f"{type(error).__name__}: {error}", self._context)
-            ]
+            log.debug("entry %s failed", entries[0].id, exc_info=True)
+            return [self._give_up(entries[0], f"{type(error).__name__}: {error}")]
+
+    def _give_up(self, entry: Entry, error: str, is_fresh: bool = True) -> Move:
+        """If even giving up fails, the entry is set aside unread. The sweeper tells its caller."""
+        error = error.encode(errors="replace").decode()
+        log.warning("entry %s goes to `evitrail dead`: %r", entry.id, error)
+        try:
+            if is_fresh:
+                return self._role.give_up(entry, error)
+        except Exception:
+            log.debug("entry %s can't be read", entry.id, exc_info=True)
+        return Move(entry=entry, dead=entry.dead_letter(self.part, error))

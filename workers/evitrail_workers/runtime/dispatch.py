@@ -3,13 +3,13 @@
 import msgspec
 
 from evitrail import wire
-from evitrail.envelope import Envelope
+from evitrail.envelope import Envelope, Request
 from evitrail.streams import DeadLetter, Keys
 from evitrail.topology import StagePool, Topology
 from evitrail_workers.pipeline import outcome, routing
 from evitrail_workers.pipeline.running import Clock, Ending, passed_over, without
 from evitrail_workers.runtime.load import Load
-from evitrail_workers.runtime.moves import Move
+from evitrail_workers.runtime.moves import Caller, Entry, Move
 from evitrail_workers.runtime.parcel import Parcel
 
 _json = msgspec.json.Encoder().encode
@@ -31,7 +31,7 @@ class Dispatch:
         request = parcel.envelope.request
         move = Move(entry=parcel.entry, key=request.key, tag=request.tag or None)
         if part == "understanding":
-            move.admit, move.reply_to = True, request.reply_to
+            move.caller, move.reply_to = _caller(request), request.reply_to
         if isinstance(output, Ending):
             return self._finish(move, parcel, parcel.envelope, output)
         step = routing.next_step(part, output)
@@ -72,6 +72,18 @@ class Dispatch:
         move.dead = DeadLetter(part, ending.error, parcel.entry.id, self.keys.queries, fields)
         return move
 
+    def refusal(self, entry: Entry, key: str, caller: Caller, ending: Ending) -> Move:
+        """The answer to a caller whose request has no envelope."""
+        result = outcome.refusal(caller.id, ending)
+        last = outcome.result_entry(key, None, result, caller.accepted_at, self._clock())
+        return Move(
+            entry=entry,
+            reply_to=caller.reply_to or None,
+            tag=caller.tag or None,
+            payload=wire.encode(result, caller.encoding),
+            traces=[_json(last)] if caller.record else [],
+        )
+
     def _finish(self, move: Move, parcel: Parcel, output: Envelope, ending: Ending | None) -> Move:
         envelope, request = parcel.whole(output), output.request
         result = outcome.result_of(envelope, ending)
@@ -84,3 +96,7 @@ class Dispatch:
             )
             move.traces = [*move.traces, _json(last)]
         return move
+
+
+def _caller(request: Request) -> Caller:
+    return Caller(*(getattr(request, name) for name in Caller.__struct_fields__))

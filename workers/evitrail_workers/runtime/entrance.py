@@ -7,49 +7,34 @@ import msgspec
 
 from evitrail import limits, wire
 from evitrail.errors import InvalidInput
-from evitrail.queries import parse_query
+from evitrail.queries import DEFAULT_DEADLINE_MS, parse_query
 from evitrail.streams import RESULT_LIFETIME_MS
-from evitrail_workers.pipeline import outcome
+from evitrail_workers.pipeline import routing
 from evitrail_workers.pipeline.admission import Admission
 from evitrail_workers.pipeline.running import Ending
-from evitrail_workers.runtime.moves import Entry, Move
+from evitrail_workers.runtime.context import Context
+from evitrail_workers.runtime.moves import Caller, Entry, Move
 from evitrail_workers.runtime.parcel import Parcel
-from evitrail_workers.runtime.roles import Context, StageRole
+from evitrail_workers.runtime.roles import StageRole
 from evitrail_workers.stages.stage import Stage
 
+_PART = "understanding"
 # A Python client resends only until just after the deadline.
 _CLIENT_RESEND_MS = 2_000
+_OVERLOADED = "overloaded: it could not be answered by its deadline"
 
 
-class EntranceRole(StageRole):
-    def __init__(self, stage: Stage, admission: Admission) -> None:
-        super().__init__("understanding", stage)
-        self._admission = admission
+class _Deadline(msgspec.Struct):
+    deadline_ms: int = DEFAULT_DEADLINE_MS
 
-    def handle(self, entries: Sequence[Entry], context: Context) -> list[Move]:
-        moves, admitted, now = [], [], context.clock()
-        for entry in entries:
-            try:
-                parcel = self._admit(entry)
-            except InvalidInput as error:
-                moves.append(self._refuse(entry, Ending("rejected", str(error)), now))
-                continue
-            request = parcel.envelope.request
-            if now < request.deadline_at and (retry_ms := context.load.refusal_ms(request, now)):
-                busy = Ending(
-                    "rejected", "overloaded: it could not be answered by its deadline", retry_ms
-                )
-                moves.append(context.dispatch.move(self.part, parcel, busy))
-            else:
-                admitted.append(parcel)
-        return moves + self.run(admitted, context)
 
-    def give_up(self, entry: Entry, error: str, context: Context) -> Move:
-        move = self._refuse(entry, Ending("failed", f"{self.part}: {error}"), context.clock())
-        move.dead = self.dead_letter(entry, error)
-        return move
+class Door:
+    """Turns a query event into a request, or into its refusal."""
 
-    def _admit(self, entry: Entry) -> Parcel:
+    def __init__(self, context: Context) -> None:
+        self._context, self._admission = context, Admission(context.topology)
+
+    def admit(self, entry: Entry) -> Parcel:
         if b"data" not in entry.fields:
             raise InvalidInput("the entry has no field named 'data'")
         data, tag = entry.fields[b"data"], entry.text(b"tag")
@@ -64,7 +49,8 @@ class EntranceRole(StageRole):
         envelope = self._admission.admit(
             query,
             hashlib.blake2b(identity, digest_size=16).hexdigest(),
-            entry.added_at,
+            # One entry with an id of the caller's choosing can put all later ids in the future.
+            min(entry.added_at, self._context.clock()),
             reply_to=reply_to,
             encoding=wire.encoding_of(data),
             tag=tag or "",
@@ -72,23 +58,67 @@ class EntranceRole(StageRole):
         )
         return Parcel.admitted(entry, envelope)
 
-    def _refuse(self, entry: Entry, ending: Ending, now: float) -> Move:
+    def refuse(self, entry: Entry, ending: Ending) -> Move:
         data = entry.fields.get(b"data", b"")
         address = wire.Address.of(data)
-        result = outcome.refusal(address.id or entry.id, ending)
-        reply_to = entry.text(b"reply_to") or address.reply_to or address.id
-        shortened = entry._replace(
-            fields=entry.fields | {b"data": data[: limits.QUERY_EVENT_BYTES + 1]}
+        caller = Caller(
+            id=address.id or entry.id,
+            reply_to=entry.text(b"reply_to") or address.reply_to or address.id or "",
+            tag=entry.text(b"tag") or "",
+            encoding=wire.encoding_of(data),
+            accepted_at=min(entry.added_at, self._context.clock()),
+            deadline_at=0.0,
+            record=True,
         )
-        return Move(
-            entry=entry,
-            reply_to=reply_to,
-            tag=entry.text(b"tag"),
-            payload=wire.encode(result, wire.encoding_of(data)),
-            traces=[
-                msgspec.json.encode(
-                    outcome.result_entry(entry.id, None, result, entry.added_at, now)
-                )
-            ],
-            dead=None if reply_to else self.dead_letter(shortened, ending.error),
-        )
+        move = self._context.dispatch.refusal(entry, entry.id, caller, ending)
+        if not caller.reply_to:
+            shortened = entry.fields | {b"data": data[: limits.QUERY_EVENT_BYTES + 1]}
+            move.dead = entry._replace(fields=shortened).dead_letter(_PART, ending.error)
+        return move
+
+    def expire(self, entry: Entry) -> Move | None:
+        """The failure of an event whose deadline has passed before it was admitted."""
+        if self._context.clock() <= entry.added_at + _deadline_ms(entry.fields.get(b"data", b"")):
+            return None
+        try:
+            return self._context.dispatch.late(_PART, self.admit(entry))
+        except InvalidInput as error:
+            return self.refuse(entry, Ending("rejected", str(error)))
+        except Exception:
+            return self.refuse(entry, Ending("failed", f"{_PART}: {routing.LATE}"))
+
+
+class EntranceRole(StageRole):
+    def __init__(self, stage: Stage, context: Context) -> None:
+        super().__init__(_PART, stage, context)
+        self._door = Door(context)
+
+    def handle(self, entries: Sequence[Entry]) -> list[Move]:
+        context, moves, admitted = self.context, [], []
+        for entry in entries:
+            try:
+                parcel = self._door.admit(entry)
+            except InvalidInput as error:
+                moves.append(self._door.refuse(entry, Ending("rejected", str(error))))
+                continue
+            request, now = parcel.envelope.request, context.clock()
+            if now < request.deadline_at and (retry_ms := context.load.refusal_ms(request, now)):
+                busy = Ending("rejected", _OVERLOADED, retry_ms)
+                moves.append(context.dispatch.move(self.part, parcel, busy))
+            else:
+                admitted.append(parcel)
+        return moves + self.run(admitted)
+
+    def give_up(self, entry: Entry, error: str) -> Move:
+        move = self._door.refuse(entry, Ending("failed", f"{self.part}: {error}"))
+        move.dead = entry.dead_letter(self.part, error)
+        return move
+
+
+def _deadline_ms(data: bytes) -> int:
+    codec = msgspec.json if wire.encoding_of(data) == "json" else msgspec.msgpack
+    try:
+        with wire.refusing("query"):
+            return min(max(0, codec.decode(data, type=_Deadline).deadline_ms), limits.DEADLINE_MS)
+    except InvalidInput:
+        return DEFAULT_DEADLINE_MS

@@ -1,15 +1,18 @@
 """The documents stream's role. An event is acknowledged only after the store has committed it."""
 
 import logging
+import time
 from collections.abc import Sequence
 
 from evitrail import limits, wire
 from evitrail.documents import Document, Receipt, parse_document
 from evitrail.errors import InvalidInput
+from evitrail.streams import Beat, DeadLetter
 from evitrail_workers.database import StoreUnavailable
 from evitrail_workers.ingest.ingestor import Ingestor
+from evitrail_workers.runtime.context import Context
 from evitrail_workers.runtime.moves import Entry, Move
-from evitrail_workers.runtime.roles import Context, Role
+from evitrail_workers.runtime.roles import Role
 
 log = logging.getLogger(__name__)
 
@@ -17,9 +20,10 @@ _BATCH, _STORE_RETRY_SECONDS = 64, 1.0
 
 
 class IntakeRole(Role):
-    def __init__(self, ingestor: Ingestor) -> None:
-        super().__init__("ingest")
+    def __init__(self, ingestor: Ingestor, context: Context) -> None:
+        super().__init__("ingest", context)
         self._ingestor = ingestor
+        self._revision: int | None = None
 
     def warm(self) -> None:
         self._ingestor.warm()
@@ -27,7 +31,10 @@ class IntakeRole(Role):
     def batch_limit(self) -> int:
         return _BATCH
 
-    def handle(self, entries: Sequence[Entry], context: Context) -> list[Move]:
+    def describe(self, state: Beat) -> None:
+        state.stored_revision = self._revision
+
+    def handle(self, entries: Sequence[Entry]) -> list[Move]:
         moves, valid = [], []
         for entry in entries:
             try:
@@ -37,8 +44,9 @@ class IntakeRole(Role):
                 valid.append((entry, parse_document(event)))
             except InvalidInput as error:
                 moves.append(self._refuse(entry, str(error)))
-        receipts = self._store(
-            [(document, accepted_at(entry)) for entry, document in valid], context
+        receipts = self._store([(document, accepted_at(entry)) for entry, document in valid])
+        self._revision = max(
+            (receipt.revision for receipt in receipts if receipt.revision), default=self._revision
         )
         answers = zip(valid, receipts, strict=False)
         return moves + [
@@ -46,20 +54,21 @@ class IntakeRole(Role):
             for (entry, document), receipt in answers
         ]
 
-    def give_up(self, entry: Entry, error: str, context: Context) -> Move:
+    def give_up(self, entry: Entry, error: str) -> Move:
         move = self._refuse(entry, error)
-        move.dead = self.dead_letter(entry, error, accepted=b"%d" % accepted_at(entry))
+        move.dead = self._dead_letter(entry, error)
         return move
 
-    def _store(self, events: list[tuple[Document, int]], context: Context) -> list[Receipt]:
+    def _store(self, events: list[tuple[Document, int]]) -> list[Receipt]:
         """Waits for a store that is down: that is no fault of these events."""
         while events:
             try:
                 return self._ingestor.store(events)
             except StoreUnavailable as error:
                 log.warning("%s", error)
-                if context.stopping.wait(_STORE_RETRY_SECONDS):
+                if self.context.is_stopping:
                     break
+                time.sleep(_STORE_RETRY_SECONDS)
         return []
 
     def _refuse(self, entry: Entry, error: str) -> Move:
@@ -78,8 +87,11 @@ class IntakeRole(Role):
             payload=wire.encode(receipt, encoding),
         )
         if receipt.error and not move.reply_to:
-            move.dead = self.dead_letter(entry, receipt.error, accepted=b"%d" % accepted_at(entry))
+            move.dead = self._dead_letter(entry, receipt.error)
         return move
+
+    def _dead_letter(self, entry: Entry, error: str) -> DeadLetter:
+        return entry.dead_letter(self.part, error, accepted=b"%d" % accepted_at(entry))
 
 
 def accepted_at(entry: Entry) -> int:

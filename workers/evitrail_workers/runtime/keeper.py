@@ -1,109 +1,180 @@
-"""A worker's second thread. It renews the lease and sweeps due times while the first computes."""
+"""A worker's second thread. It stays connected, renews the lease and sweeps due times.
+
+So a worker that is slow over one entry keeps its lease, even across a restart of Redis.
+"""
 
 import logging
+import os
+import socket
+import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
+from itertools import count
+from typing import Self
 
 import msgspec
+from msgspec import structs
 
-from evitrail.errors import EvitrailError
+from evitrail.connection import check_primary, unreachable
+from evitrail.http_settings import Http
 from evitrail.overrides import fingerprint
-from evitrail.streams import GROUP, Beat, live_workers, milliseconds
+from evitrail.streams import GROUP, Beat, live_workers, milliseconds, pairs
 from evitrail.topology import Topology
 from evitrail_workers.pipeline.running import wall_clock
-from evitrail_workers.runtime.parcel import Parcel
-from evitrail_workers.runtime.roles import Context
-from evitrail_workers.runtime.session import Session, pairs
+from evitrail_workers.runtime.context import Context
+from evitrail_workers.runtime.job import Job
+from evitrail_workers.runtime.session import TROUBLE, Session
+from evitrail_workers.runtime.sweeper import Sweeper
 
 log = logging.getLogger(__name__)
 
-_BEATS_PER_LEASE, _SHORTEST_SLEEP_MS = 4, 5
-_HOUR_MS = 3_600_000
+_RECONNECT_SECONDS, _SHORTEST_SLEEP_MS, _HOUR_MS = 0.25, 2, 3_600_000
+# Even with nothing pending, now and then: to remove stale consumers, and to notice a failover.
+_TIDY_EVERY_BEATS = 4
 
-
-class RedisClock:
-    """Redis's time in milliseconds, so that hosts with different clocks agree on deadlines."""
-
-    def __init__(self) -> None:
-        self._offset = 0.0
-
-    def __call__(self) -> float:
-        return wall_clock() + self._offset
-
-    def correct(self, sent_at: float, redis_time: float, received_at: float) -> None:
-        """Redis read its clock between our two readings. The offset moves only to make that so."""
-        self._offset = min(max(self._offset, redis_time - received_at), redis_time - sent_at)
-
-
-class Pulse(NamedTuple):
-    workers: dict[str, Beat]
-    # Entries of this worker's stream that some worker holds.
-    pending: int
-    # The consumer group had to be made, so Redis is new or has lost its data.
-    is_new: bool
+# Fills in what only the job's resources know, and learns who else is running.
+Describe = Callable[[Beat, dict[str, Beat]], None]
 
 
 class Keeper:
-    def __init__(
-        self, name: str, topology: Topology, stream: str | None, context: Context, clock: RedisClock
-    ) -> None:
-        self._name, self._stream, self._context, self._clock = name, stream, context, clock
-        self._limits, self._topology = topology.streams, msgspec.json.encode(topology)
-        self.fingerprint = shared_fingerprint(topology)
+    session: Session
 
-    def beat(self, session: Session, state: Beat) -> Pulse:
-        keys, limits, load = session.keys, self._limits, self._context.load
-        used = [
-            keys.workers,
-            keys.due,
-            keys.trace,
-            keys.dead,
-            keys.sequence,
-            keys.topology(self.fingerprint),
-        ]
-        used += [keys.input_of("rerank"), *filter(None, [self._stream])]
-        ages = [int(hours * _HOUR_MS) for hours in (limits.trace_hours, limits.dead_hours)]
-        arguments = [
-            self._name,
-            msgspec.json.encode(state),
+    def __init__(self, url: str, job: Job, context: Context, describe: Describe) -> None:
+        self._url, self._job, self._context, self._describe = url, job, context, describe
+        self.state = Beat(
+            part=job.part,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            parent=os.getppid(),
+            topology=shared_fingerprint(context.topology),
+        )
+        self._sweeper, self._closed = Sweeper(context), threading.Event()
+        self._thread = threading.Thread(target=self._keep, name="keeper", daemon=True)
+        self._workers: dict[str, Beat] = {}
+        self._beat_at, self._is_topology_stored, self._complaint = 0.0, False, ""
+
+    def __enter__(self) -> Self:
+        try:
+            self._connect()
+        except TROUBLE as error:
+            raise unreachable(self._url, error) from None
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Ends the lease, so that others needn't wait for it."""
+        self._closed.set()
+        self.session.alarm.set()
+        self._thread.join()
+        session, name, stream = self.session, self._context.name, self._job.stream
+        with suppress(*TROUBLE):
+            session.call("HDEL", session.keys.workers, name)
+            if stream and not session.call("XPENDING", stream, GROUP, "-", "+", 1, name):
+                session.call("XGROUP", "DELCONSUMER", stream, GROUP, name)
+
+    def announce_ready(self) -> None:
+        self.state.ready, self._beat_at = True, 0.0
+        self.session.alarm.set()
+
+    def _keep(self) -> None:
+        while not self._closed.is_set():
+            try:
+                if self.session.trouble:
+                    self._complain(self.session.trouble)
+                    self._closed.wait(_RECONNECT_SECONDS)
+                    self._connect()
+                self._keep_session(self.session)
+            except Exception as error:
+                self.session.end(error)
+                self.session.trouble = error if self._complaint else self.session.trouble
+
+    def _connect(self) -> None:
+        """The first beat makes the consumer group, so only then may the job have the session."""
+        session = Session(self._url, self._context.topology, self._context.load)
+        self._context.load.watch_afresh()
+        self._is_topology_stored = False
+        self._beat(session)
+        self.session = session
+        if self._complaint:
+            log.info("connected again")
+        self._complaint = ""
+
+    def _complain(self, trouble: BaseException) -> None:
+        if str(trouble) != self._complaint:
+            cause = None if isinstance(trouble, TROUBLE) else trouble
+            log.warning("reconnecting: %s", trouble, exc_info=cause)
+        self._complaint = str(trouble)
+
+    def _keep_session(self, session: Session) -> None:
+        for beats in count(1):
+            if not self._sweep_until_next_beat(session):
+                return
+            self._job.flush(session)
+            pending = self._beat(session)
+            if pending or beats % _TIDY_EVERY_BEATS == 0:
+                self._job.look_for_orphans()
+            if beats % _TIDY_EVERY_BEATS == 0:
+                check_primary(self._url, session.url, session.keys)
+            if self._minds_the_door():
+                self._sweeper.sweep_door(session)
+
+    def _sweep_until_next_beat(self, session: Session) -> bool:
+        """Sleeps up to the earliest due time, so an idle worker wakes only to beat."""
+        clock = self._context.clock
+        while True:
+            session.alarm.clear()
+            if session.trouble or self._closed.is_set():
+                return False
+            if session.next_due <= clock():
+                self._job.flush(session)
+                self._sweeper.sweep(session)
+            if (left := self._beat_at - time.monotonic()) <= 0:
+                return True
+            session.alarm.wait(
+                min(left, max(session.next_due - clock(), _SHORTEST_SLEEP_MS) / 1000)
+            )
+
+    def _beat(self, session: Session) -> int:
+        """Returns how many entries of the job's stream some worker holds."""
+        context = self._context
+        self._beat_at = time.monotonic() + context.beat_seconds
+        self._job.describe(self.state)
+        self._describe(self.state, self._workers)
+        session.forget_due_times()
+        sent_at = wall_clock()
+        at, beats, next_due, pending, self._is_topology_stored, in_flight, *backlogs = session.run(
+            "beat", self._beat_keys(session), self._beat_arguments()
+        )
+        context.clock.correct(sent_at, milliseconds(at), wall_clock())
+        self._workers = live_workers(pairs(beats), context.clock())
+        context.load.observe(self._workers.values())
+        context.load.count(in_flight, backlogs)
+        session.expect(float(next_due))
+        return pending
+
+    def _beat_keys(self, session: Session) -> list[str]:
+        keys = session.keys
+        fixed = [keys.workers, keys.due, keys.sequence, keys.topology(self.state.topology)]
+        return [*fixed, keys.trace, keys.dead, keys.documents, *session.streams]
+
+    def _beat_arguments(self) -> list[bytes | str | int]:
+        topology, limits = self._context.topology, self._context.topology.streams
+        return [
+            self._context.name,
+            msgspec.json.encode(self.state),
             limits.lease_ms,
             GROUP,
-            self._topology,
-            *ages,
+            self._job.stream or "",
+            "" if self._is_topology_stored else _published(topology),
+            *(int(hours * _HOUR_MS) for hours in (limits.trace_hours, limits.dead_hours)),
         ]
-        sent_at = wall_clock()
-        at, beats, next_due, pending, is_new, load.in_flight, load.rerank_backlog = session.run(
-            "beat", used, arguments
-        )
-        self._clock.correct(sent_at, milliseconds((int(at[0]), int(at[1]))), wall_clock())
-        workers = live_workers(pairs(beats), self._clock())
-        load.observe(workers.values())
-        session.next_due = float(next_due)
-        return Pulse(workers, pending, bool(is_new))
 
-    def sweep_until_next_beat(self, session: Session, is_over: Callable[[], bool]) -> None:
-        """Sleeps up to the earliest due time, so an idle worker wakes only to beat."""
-        beat_at = time.monotonic() + self._limits.lease_ms / _BEATS_PER_LEASE / 1000
-        while not is_over() and (left := beat_at - time.monotonic()) > 0:
-            if session.next_due <= self._clock():
-                self._sweep(session)
-            session.alarm.wait(
-                min(left, max(session.next_due - self._clock(), _SHORTEST_SLEEP_MS) / 1000)
-            )
-            session.alarm.clear()
-
-    def _sweep(self, session: Session) -> None:
-        """Answers for the parts that are late, just as their own workers would."""
-        moves = []
-        for entry in session.overdue(self._clock()):
-            try:
-                parcel = Parcel.opened(entry, session.keys, ())
-            except (KeyError, msgspec.MsgspecError, EvitrailError) as error:
-                log.warning("can't sweep an entry of %s: %s", entry.stream, error)
-                continue
-            moves.append(self._context.dispatch.late(session.keys.part_of(entry.stream), parcel))
-        session.hand_off(moves)
+    def _minds_the_door(self) -> bool:
+        """One worker looks after the queries that understanding has not got to."""
+        others = (name for name, beat in self._workers.items() if beat.part != "understanding")
+        is_waiting = self._context.load.backlogs["understanding"] > 0
+        return is_waiting and next(others, None) == self._context.name
 
 
 def shared_fingerprint(topology: Topology) -> str:
@@ -114,3 +185,8 @@ def shared_fingerprint(topology: Topology) -> str:
         for local in ("replicas", "device", "threads"):
             pool.pop(local, None)
     return fingerprint(settings)
+
+
+def _published(topology: Topology) -> bytes:
+    """The HTTP server's keys stay out of Redis."""
+    return msgspec.json.encode(structs.replace(topology, http=Http()))

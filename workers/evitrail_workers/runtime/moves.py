@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from evitrail.streams import GROUP, RESULT_LIFETIME_MS, DeadLetter, Keys
+from evitrail.streams import GROUP, RESULT_LIFETIME_MS, DeadLetter, Keys, pairs
 from evitrail.topology import Topology
+from evitrail.wire import Encoding
 
 # Far past any deadline, so a request is still answered after every worker was down for hours.
 _STATE_LIFETIME_MS = 86_400_000
+_json, _msgpack = msgspec.json.Encoder().encode, msgspec.msgpack.Encoder().encode
 
 
 class Entry(NamedTuple):
@@ -18,13 +20,33 @@ class Entry(NamedTuple):
     id: str
     fields: dict[bytes, bytes]
 
+    @classmethod
+    def of(cls, stream: str, id: bytes, flat: Sequence[bytes]) -> "Entry":
+        return cls(stream, id.decode(), pairs(flat))
+
     @property
     def added_at(self) -> float:
         """Milliseconds on Redis's clock."""
-        return float(self.fields.get(b"sent_at") or self.id.partition("-")[0])
+        return float(self.id.partition("-")[0])
 
     def text(self, name: bytes) -> str | None:
         return self.fields[name].decode(errors="replace") if self.fields.get(name) else None
+
+    def dead_letter(self, worker: str, error: str, **extra: bytes) -> DeadLetter:
+        fields = {name.decode(errors="replace"): value for name, value in self.fields.items()}
+        return DeadLetter(worker, error, self.id, self.stream, extra | fields)
+
+
+class Caller(Struct):
+    """Kept in a request's state, so that it is answered even if its envelope is lost."""
+
+    id: str
+    reply_to: str
+    tag: str
+    encoding: Encoding
+    accepted_at: float
+    deadline_at: float
+    record: bool
 
 
 class Move(Struct, kw_only=True):
@@ -33,7 +55,10 @@ class Move(Struct, kw_only=True):
     entry: Entry
     # The request, where the entry belongs to one.
     key: str | None = None
-    admit: bool = False
+    # Set on a request's first move, which admits it.
+    caller: Caller | None = None
+    # Ends the request wherever it is.
+    lost: bool = False
     payload: bytes = b""
     to: Sequence[str] = ()
     join: bool = False
@@ -51,7 +76,8 @@ class _Packed(Struct, omit_defaults=True):
     payload: int
     key: str | None = None
     state: int | None = None
-    admit: bool = False
+    caller: int | None = None
+    lost: bool = False
     to: list[int] = []
     join: bool = False
     due: int = 0
@@ -67,12 +93,10 @@ class MovePacker:
 
     def __init__(self, topology: Topology) -> None:
         self._keys = keys = Keys(topology.name)
-        streams = [
-            keys.input_of(part) for name in topology.stage_names for part in topology.parts(name)
-        ]
-        fixed = (keys.trace, keys.due, keys.sequence, keys.dead, keys.input_of("rerank"), *streams)
-        self._places = {key: at for at, key in enumerate(dict.fromkeys(fixed), 1)}
-        self._limits = {
+        self._inputs = {part: keys.input_of(part) for part in stage_parts(topology)}
+        fixed = (keys.trace, keys.due, keys.sequence, keys.dead, *self._inputs.values())
+        self._places = {key: at for at, key in enumerate(fixed, 1)}
+        limits = {
             "group": GROUP,
             "reply_ms": RESULT_LIFETIME_MS,
             "state_ms": _STATE_LIFETIME_MS,
@@ -80,8 +104,10 @@ class MovePacker:
             "trace_length": topology.streams.trace_length,
             "dead_length": topology.streams.dead_length,
         }
+        self._limits = {name: str(value) for name, value in limits.items()}
 
-    def pack(self, moves: Sequence[Move]) -> tuple[list[str], list[Any]]:
+    def pack(self, moves: Sequence[Move], gauges: int) -> tuple[list[str], list[Any]]:
+        """`gauges` is how many of the work streams' lengths to ask for."""
         keys, places, blobs = self._keys, dict(self._places), [b""]
 
         def key(name: str) -> int:
@@ -98,17 +124,22 @@ class MovePacker:
                 payload=blob(move.payload),
                 key=move.key,
                 state=key(keys.request(move.key)) if move.key else None,
-                admit=move.admit,
-                to=[key(keys.input_of(part)) for part in move.to],
+                caller=blob(_msgpack(move.caller)) if move.caller else None,
+                lost=move.lost,
+                to=[key(self._inputs.get(part) or keys.input_of(part)) for part in move.to],
                 join=move.join,
-                due=int(move.due_at),
+                due=max(1, int(move.due_at)),
                 reply=key(keys.results(move.reply_to)) if move.reply_to else None,
                 tag=move.tag,
                 repeat_ms=move.repeat_ms,
                 traces=[blob(entry) for entry in move.traces],
-                dead=blob(msgspec.msgpack.encode(move.dead)) if move.dead else None,
+                dead=blob(_msgpack(move.dead)) if move.dead else None,
             )
             for move in moves
         ]
-        blobs[0] = msgspec.json.encode(self._limits | {"moves": packed})
+        blobs[0] = _json({**self._limits, "gauges": gauges, "moves": packed})
         return list(places), blobs
+
+
+def stage_parts(topology: Topology) -> list[str]:
+    return [part for name in topology.stage_names for part in topology.parts(name)]

@@ -46,6 +46,13 @@ class Parcel:
         }
         return cls(entry, sections, Envelope(request=request, **read))
 
+    @property
+    def ready_at(self) -> float:
+        """A hand-off states its time more finely than an entry's id does."""
+        if not isinstance(self._sections["request"], Raw):
+            return self.envelope.request.accepted_at
+        return float(self.entry.fields.get(b"sent_at") or self.entry.added_at)
+
     def additions(self, output: Envelope) -> dict[str, Any]:
         """The sections that a stage wrote, and the items that it added to the lists."""
         added = {}

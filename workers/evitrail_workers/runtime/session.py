@@ -1,16 +1,18 @@
 """One connection of a worker to Redis, and the scripts that it runs there."""
 
+import hashlib
 import logging
 import threading
 from collections.abc import Sequence
 from functools import cache
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
+import hiredis
 import redis
 
 from evitrail.connection import connect, locate
-from evitrail.errors import InvalidInput
+from evitrail.errors import InvalidInput, Unavailable
 from evitrail.streams import GROUP, Keys
 from evitrail.topology import Topology
 from evitrail_workers.runtime.load import Load
@@ -18,72 +20,113 @@ from evitrail_workers.runtime.moves import Entry, Move, MovePacker
 
 log = logging.getLogger(__name__)
 
+TROUBLE = (redis.RedisError, OSError, Unavailable)
 _OLDEST_REDIS = (7, 0)
 _SWEPT_AT_ONCE, _SWEEP_HOLD_MS = 200, 100
+_NEVER = float("inf")
+
+
+class Overdue(NamedTuple):
+    key: str
+    caller: bytes
+    entries: list[Entry]
 
 
 class Session:
-    """Any trouble ends the session. The worker then locates Redis again and starts another."""
+    """Both of a worker's threads use it. Any trouble ends it, and the keeper starts another."""
 
     def __init__(self, url: str, topology: Topology, load: Load) -> None:
         self.keys, self._load, self._packer = Keys(topology.name), load, MovePacker(topology)
         self.url = locate(url, self.keys)
-        self.redis = connect(self.url)
-        check_server(self.redis)
-        self._scripts = {
-            name: self.redis.register_script(_source(name))
-            for name in ("hand_off", "beat", "claim", "overdue")
-        }
-        self._streams = [
-            self.keys.input_of(part)
-            for name in topology.stage_names
-            for part in topology.parts(name)
-        ]
-        self.next_due = float("inf")
+        self.streams = [self.keys.input_of(part) for part in load.parts]
+        # The client's pool, retries and metrics would cost more than a hand-off itself.
+        self._line = connect(self.url).connection_pool.make_connection()
+        self._calling, self._timing = threading.Lock(), threading.Lock()
+        self.trouble: BaseException | None = None
+        self.next_due = _NEVER
         # Set to have the keeper look again: at an earlier due time, or at the session's end.
         self.alarm = threading.Event()
 
-    def run(self, script: str, keys: Sequence[str], arguments: Sequence[Any]) -> Any:
-        return self._scripts[script](keys, arguments)
+    def call(self, *command: str | bytes | int) -> Any:
+        """Redis's reply, as it comes."""
+        with self._calling:
+            if self.trouble:
+                raise redis.ConnectionError(str(self.trouble))
+            self._line.send_packed_command([hiredis.pack_command(command)], check_health=False)
+            return self._line.read_response()
 
-    def hand_off(self, moves: Sequence[Move]) -> None:
+    def run(self, script: str, keys: Sequence[str], arguments: Sequence[Any]) -> Any:
+        source, digest = _script(script)
+        try:
+            return self.call("EVALSHA", digest, len(keys), *keys, *arguments)
+        except redis.exceptions.NoScriptError:
+            return self.call("EVAL", source, len(keys), *keys, *arguments)
+
+    def hand_off(self, moves: Sequence[Move], *, counts_load: bool = False) -> None:
         if not moves:
             return
-        self._load.in_flight, self._load.rerank_backlog = self.run(
-            "hand_off", *self._packer.pack(moves)
-        )
-        earliest = min((move.due_at for move in moves if move.to), default=self.next_due)
-        if earliest < self.next_due:
-            self.next_due = earliest
-            self.alarm.set()
+        packed = self._packer.pack(moves, len(self.streams) if counts_load else 0)
+        bounced, in_flight, *backlogs = self.run("hand_off", *packed)
+        if counts_load:
+            self._load.count(in_flight, backlogs)
+        self.expect(min((move.due_at for move in moves if move.to), default=_NEVER))
+        if bounced:
+            self.hand_off([self._unanswerable(moves[place]) for place in bounced])
 
     def claim(self, stream: str, consumer: str) -> tuple[Entry, int] | None:
         """An entry that a dead worker held, and how many times it was started before."""
         if claimed := self.run("claim", [stream, self.keys.workers], [GROUP, consumer]):
             id, fields, attempts = claimed
-            return _entry(stream, id, fields), attempts
+            return Entry.of(stream, id, fields), attempts
         return None
 
-    def overdue(self, now: float) -> list[Entry]:
+    def entries(self, stream: str, after: str, count: int) -> list[Entry]:
+        found = self.call("XRANGE", stream, f"({after}", "+", "COUNT", count)
+        return [Entry.of(stream, id, fields) for id, fields in found]
+
+    def expect(self, due_at: float) -> None:
+        with self._timing:
+            if due_at < self.next_due:
+                self.next_due = due_at
+                self.alarm.set()
+
+    def forget_due_times(self) -> None:
+        """Comes before asking Redis for them, so that a hand-off meanwhile is not overlooked."""
+        with self._timing:
+            self.next_due = _NEVER
+
+    def overdue(self, now: float) -> list[Overdue]:
         """Also learns when the next request is due."""
-        head = self.redis.zrange(self.keys.due, 0, _SWEPT_AT_ONCE, withscores=True)
-        due = [key.decode() for key, due_at in head[:_SWEPT_AT_ONCE] if due_at <= now]
-        later = head[len(due)][1] if len(head) > len(due) else float("inf")
-        self.next_due = min(later, now + _SWEEP_HOLD_MS) if due else later
+        self.forget_due_times()
+        head = self.call("ZRANGE", self.keys.due, 0, _SWEPT_AT_ONCE, "WITHSCORES")
+        times = [float(score) for score in head[1::2]]
+        due = [key.decode() for key in head[::2][: sum(at <= now for at in times[:_SWEPT_AT_ONCE])]]
+        self.expect(times[len(due)] if len(times) > len(due) else _NEVER)
         if not due:
             return []
-        keys = [self.keys.due, *map(self.keys.request, due), *self._streams]
-        found = self.run("overdue", keys, [_SWEEP_HOLD_MS, *due])
-        return [_entry(stream.decode(), id, fields) for stream, id, fields in found]
+        self.expect(now + _SWEEP_HOLD_MS)
+        keys = [self.keys.due, *map(self.keys.request, due), *self.streams]
+        return [
+            Overdue(key.decode(), caller, [Entry.of(at.decode(), *rest) for at, *rest in entries])
+            for key, caller, entries in self.run("overdue", keys, [_SWEEP_HOLD_MS, *due])
+        ]
 
-    def close(self) -> None:
-        self.redis.close()
+    def end(self, trouble: BaseException) -> None:
+        with self._calling:
+            self.trouble = self.trouble or trouble
+            self._line.disconnect()
+        self.alarm.set()
+
+    def _unanswerable(self, move: Move) -> Move:
+        error = f"can't reply: {self.keys.results(move.reply_to or '')} is not a stream"
+        worker = self.keys.part_of(move.entry.stream)
+        return Move(entry=move.entry, dead=move.entry.dead_letter(worker, error))
 
 
 def check_server(client: Any) -> None:
     try:
         info = client.info("server") | client.info("memory")
-    except redis.exceptions.NoPermissionError:
+    except redis.ResponseError:
         log.warning("INFO is not allowed, so Redis's version and eviction policy are unchecked")
         return
     version = str(info["redis_version"])
@@ -96,14 +139,7 @@ def check_server(client: Any) -> None:
         )
 
 
-def pairs(flat: Sequence[bytes]) -> dict[bytes, bytes]:
-    return dict(zip(flat[::2], flat[1::2], strict=True))
-
-
-def _entry(stream: str, id: bytes, fields: Sequence[bytes]) -> Entry:
-    return Entry(stream, id.decode(), pairs(fields))
-
-
 @cache
-def _source(name: str) -> str:
-    return (resources.files(__package__) / "lua" / f"{name}.lua").read_text()
+def _script(name: str) -> tuple[bytes, str]:
+    source = (resources.files(__package__) / "lua" / f"{name}.lua").read_bytes()
+    return source, hashlib.sha1(source, usedforsecurity=False).hexdigest()

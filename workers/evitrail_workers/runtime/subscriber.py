@@ -1,57 +1,115 @@
 """The one file that knows FastStream: it reads a stream's batches and calls a handler."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from typing import Any
 
+import uvloop
 from faststream import AckPolicy, StreamMessage
 from faststream.redis import RedisBroker, StreamSub
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
+from faststream.redis.configs.state import ConnectionState
 
-from evitrail.connection import OPTIONS
-from evitrail.streams import GROUP
+from evitrail.line import Line
+from evitrail.streams import GROUP, pairs
+from evitrail_workers.runtime.context import Context
 from evitrail_workers.runtime.moves import Entry
+from evitrail_workers.runtime.session import Session
 
-_BLOCK_MS = 2_000
 _PLAIN_BYTES: dict[str, Any] = {"logger": None, "apply_types": False, "serializer": None}
 
 
-@asynccontextmanager
-async def subscription(
-    url: str, stream: str, consumer: str, batch: int, handle: Callable[[list[Entry]], None]
-) -> AsyncIterator[Callable[[], bool]]:
-    """Yields a check that reading goes on. The group must exist, and `handle` acknowledges."""
-    broker = RedisBroker(
-        url,
-        **_PLAIN_BYTES,
-        graceful_timeout=1,
-        retry=Retry(NoBackoff(), 0),
-        **OPTIONS,
-    )
-    reading = StreamSub(
-        stream,
-        group=GROUP,
-        consumer=consumer,
-        batch=True,
-        max_records=batch,
-        polling_interval=_BLOCK_MS,
-    )
-    subscriber = broker.subscriber(
-        stream=reading, parser=_parse, decoder=_entries, ack_policy=AckPolicy.MANUAL, no_reply=True
-    )
+def subscribe(
+    session: Session,
+    stream: str,
+    context: Context,
+    prepare: Callable[[], int],
+    handle: Callable[[list[Entry]], None],
+) -> None:
+    """Returns between two reads, once the session has ended or the worker is stopping.
 
-    @subscriber
-    async def on_batch(entries: Any) -> None:
-        # On the loop's own thread: a hop to another would cost more than most stages do.
-        handle(entries)
+    `prepare` runs before each read and gives its size. `handle` acknowledges.
+    """
 
-    try:
-        await broker.start()
-        yield lambda: subscriber.running
-    finally:
-        await asyncio.wait_for(broker.stop(), 5)
+    async def run() -> None:
+        reader = _Reader(session, stream, context, prepare)
+        broker = _Broker(reader)
+        subscriber = broker.subscriber(
+            stream=StreamSub(stream, group=GROUP, consumer=context.name, batch=True),
+            parser=_parse,
+            decoder=_entries,
+            ack_policy=AckPolicy.MANUAL,
+            no_reply=True,
+        )
+
+        @subscriber
+        async def on_batch(entries: Any) -> None:
+            # On the loop's own thread: a hop to another would cost more than most stages do.
+            try:
+                handle(entries)
+            except Exception as error:
+                session.end(error)
+
+        try:
+            await broker.start()
+            reader.has_started.set()
+            await reader.is_over.wait()
+        finally:
+            await broker.stop()
+
+    uvloop.run(run())
+
+
+class _Reader:
+    """Stands in for the subscriber's Redis client, which can't do what a worker needs.
+
+    That one reads batches of a fixed size, can't stop without abandoning a read, sleeps for 5 s
+    after trouble, and can't start on a Redis that is full.
+    """
+
+    def __init__(
+        self, session: Session, stream: str, context: Context, prepare: Callable[[], int]
+    ) -> None:
+        self._session, self._context, self._prepare = session, context, prepare
+        self._line, self._block_ms = Line(session.url), round(context.beat_seconds * 1000)
+        self._reading = ("XREADGROUP", "GROUP", GROUP, context.name, "BLOCK", self._block_ms)
+        self._source = ("STREAMS", stream, ">")
+        self.has_started, self.is_over = asyncio.Event(), asyncio.Event()
+
+    async def xreadgroup(self, **_: object) -> Any:
+        await self.has_started.wait()
+        try:
+            while not (self._session.trouble or self._context.is_stopping):
+                command = (*self._reading, "COUNT", self._prepare(), *self._source)
+                for stream, entries in await self._line.call(*command) or ():
+                    return [(stream, [(id, pairs(fields)) for id, fields in entries])]
+        except Exception as error:
+            self._session.end(error)
+        self.is_over.set()
+        return await asyncio.Future()
+
+    async def xgroup_create(self, **_: object) -> None:
+        """The heartbeat has made it, at the start of the stream."""
+
+    async def ping(self) -> bool:
+        return True
+
+    async def aclose(self) -> None:
+        await self._line.close()
+
+
+class _Connection(ConnectionState[Any]):
+    async def connect(self) -> Any:
+        self._client, self._connected = self._options["reader"], True
+        return self._client
+
+
+class _Broker(RedisBroker):
+    def __init__(self, reader: _Reader) -> None:
+        self._reader = reader
+        super().__init__(**_PLAIN_BYTES)
+
+    def _make_connection_state(self, *_: Any, **__: Any) -> ConnectionState[Any]:
+        return _Connection({"reader": self._reader})
 
 
 async def _parse(raw: Any) -> Any:
@@ -60,5 +118,5 @@ async def _parse(raw: Any) -> Any:
 
 async def _entries(message: Any) -> Any:
     raw = message.raw_message
-    pairs = zip(raw["message_ids"], raw["data"], strict=True)
-    return [Entry(raw["channel"], id.decode(), fields) for id, fields in pairs]
+    found = zip(raw["message_ids"], raw["data"], strict=True)
+    return [Entry(raw["channel"], id.decode(), fields) for id, fields in found]

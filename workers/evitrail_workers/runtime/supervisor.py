@@ -74,7 +74,12 @@ class Supervisor:
 
     def _start(self, part: str, replicas: int) -> None:
         process = self._context.Process(target=_in_child, args=(self._run_worker, part, replicas))  # type: ignore[attr-defined]
-        process.start()
+        # Held until the child has put away our handler, which would swallow it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        try:
+            process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._children.append(_Child(part, process, time.monotonic()))
 
     def _reap(self) -> None:
@@ -112,5 +117,6 @@ def _in_child(run_worker: Callable[[str, int], None], part: str, replicas: int) 
     # In its own group, Ctrl-C reaches a worker only through the supervisor, before Redis stops.
     os.setsid()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     die_with_parent()
     run_worker(part, replicas)

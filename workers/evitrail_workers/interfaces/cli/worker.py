@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 
 from evitrail.errors import EvitrailError, InvalidInput
 from evitrail_workers.app.config import Config
@@ -43,4 +44,9 @@ def supervised(config: Config, url: str, part: str, replicas: int) -> None:
 def _serve(config: Config, url: str, part: str, replicas: int) -> None:
     for handler in logging.getLogger("evitrail_workers").handlers:
         handler.setFormatter(logging.Formatter(f"%(asctime)s {part}: %(message)s"))
-    run_worker(config, url, part, replicas)
+    if part == "http":
+        from evitrail_workers.interfaces.http.server import serve
+
+        serve(replace(config, redis_url=url), shares_port=True)
+    else:
+        run_worker(config, url, part, replicas)

@@ -1,37 +1,46 @@
 #!lua flags=allow-oom
 -- Renews a worker's lease, and restores whatever a restart of Redis has lost.
--- KEYS: workers, due, trace, dead, sequence, topology, rerank's stream, and this worker's, if any.
--- ARGV: name, beat, lease in ms, group, topology, the ages of trace and dead entries in ms.
+-- KEYS: workers, due, sequence, topology, trace, dead, documents, then the work streams in order.
+-- ARGV: name, beat, lease in ms, group, this worker's stream and its topology (either may be
+-- empty), then the ages of trace and dead entries in ms.
 
-local workers, due, trace, dead, sequence, topology, rerank, stream = unpack(KEYS)
-local time = redis.call('TIME')
+local call = redis.call
+local workers, due, sequence, topology, trace, dead = unpack(KEYS)
+local group, stream = ARGV[4], ARGV[5]
+local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local day = 86400000
 
--- The beat is a JSON object, to which the lease's end is added.
-redis.call('HSET', workers, ARGV[1], ARGV[2]:sub(1, -2) .. string.format(',"expires_at":%d}', now + ARGV[3]))
-redis.call('PEXPIRE', workers, day)
-local beats = redis.call('HGETALL', workers)
-for at = 1, #beats, 2 do
-  if cjson.decode(beats[at + 1]).expires_at < now then redis.call('HDEL', workers, beats[at]) end
-end
-
-if redis.call('PEXPIRE', topology, day) == 0 then redis.call('SET', topology, ARGV[5], 'PX', day) end
-redis.call('PEXPIRE', sequence, 30 * day)
-redis.call('PEXPIRE', due, day)
-redis.call('XTRIM', trace, 'MINID', string.format('%d', math.max(0, now - ARGV[6])))
-redis.call('XTRIM', dead, 'MINID', string.format('%d', math.max(0, now - ARGV[7])))
-
-local pending, is_new = 0, 0
-if stream then
-  local summary = redis.pcall('XPENDING', stream, ARGV[4])
-  if summary.err then
-    redis.call('XGROUP', 'CREATE', stream, ARGV[4], '0', 'MKSTREAM')
-    is_new = 1
-  else
-    pending = summary[1]
+local kinds = {'hash', 'zset', 'string', 'string'}
+for at, key in ipairs(KEYS) do
+  local kind, needed = call('TYPE', key).ok, kinds[at] or 'stream'
+  if kind ~= 'none' and kind ~= needed then
+    return redis.error_reply(string.format('ERR the key %s is a %s, not a %s; delete it', key, kind, needed))
   end
 end
 
-local next_due = redis.call('ZRANGE', due, 0, 0, 'WITHSCORES')[2] or 'inf'
-return {time, beats, next_due, pending, is_new, redis.call('ZCARD', due), redis.call('XLEN', rerank)}
+-- The beat is a JSON object, to which the lease's end is added.
+call('HSET', workers, ARGV[1], ARGV[2]:sub(1, -2) .. string.format(',"expires_at":%d}', now + ARGV[3]))
+call('PEXPIRE', workers, day)
+local beats = call('HGETALL', workers)
+for at = 1, #beats, 2 do
+  if tonumber(beats[at + 1]:match('"expires_at":(%d+)}$') or 0) < now then call('HDEL', workers, beats[at]) end
+end
+
+if ARGV[6] ~= '' then call('SET', topology, ARGV[6]) end
+local has_topology = call('PEXPIRE', topology, day)
+call('PEXPIRE', sequence, 30 * day)
+call('PEXPIRE', due, day)
+call('XTRIM', trace, 'MINID', string.format('%d', math.max(0, now - ARGV[7])))
+call('XTRIM', dead, 'MINID', string.format('%d', math.max(0, now - ARGV[8])))
+
+local pending = 0
+if stream ~= '' then
+  local summary = redis.pcall('XPENDING', stream, group)
+  if summary.err then call('XGROUP', 'CREATE', stream, group, '0', 'MKSTREAM') else pending = summary[1] end
+end
+
+local next_due = call('ZRANGE', due, 0, 0, 'WITHSCORES')[2] or 'inf'
+local answer = {time, beats, next_due, pending, has_topology, call('ZCARD', due)}
+for at = 8, #KEYS do table.insert(answer, call('XLEN', KEYS[at])) end
+return answer

@@ -4,15 +4,20 @@
 -- repeated work writes nothing.
 --
 -- ARGV[1] is the batch as JSON. Its numbers are places in KEYS and ARGV.
--- A request's hash holds `in:<stream>` (its entry there), `part:<stream>` (a finished part of a
--- join) and, once it is answered, `done` (its entry in the reply stream).
+-- A request's hash holds `caller` (whom to answer), `in:<stream>` (its entry there) and
+-- `part:<stream>` (a finished part of a join). Once it is answered, it holds only `done` (its entry
+-- in the reply stream).
+--
+-- Returns the places of the moves that it left undone because their reply key is not a stream, the
+-- number of requests in flight, and the length of the first `batch.gauges` work streams.
 
+local call = redis.call
 local batch = cjson.decode(ARGV[1])
 local trace, due, sequence, dead = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local time = redis.call('TIME')
+local time = call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
 local sent_at = string.format('%.3f', now)
-local traces, finished = {}, {}
+local traces, finished, bounced = {}, {}, {}
 
 local function whole(number) return string.format('%d', number) end
 
@@ -22,103 +27,139 @@ local function discard(stream, entry)
 end
 
 local function is_current(move, source, state)
-  if state and not move.admit then return redis.call('HGET', state, 'in:' .. source) == move.entry end
-  return #redis.call('XPENDING', source, batch.group, move.entry, move.entry, 1) == 1
+  if move.lost then return call('HEXISTS', state, 'caller') == 1 end
+  if state and not move.caller then return call('HGET', state, 'in:' .. source) == move.entry end
+  -- An entry that is swept before any worker has read it is not pending.
+  local pending = redis.pcall('XPENDING', source, batch.group, move.entry, move.entry, 1)
+  return #pending == 1 or #call('XRANGE', source, move.entry, move.entry) == 1
 end
 
--- A resent event needs no work while its first copy is in flight, or its result can be read.
+local function can_reply(move)
+  local kind = call('TYPE', KEYS[move.reply]).ok
+  return kind == 'none' or kind == 'stream'
+end
+
+local function reply(move, result)
+  local stream, fields = KEYS[move.reply], {'data', result}
+  if move.tag then fields[3], fields[4] = 'tag', move.tag end
+  local entry = redis.pcall('XADD', stream, 'MAXLEN', '~', batch.reply_length, '*', unpack(fields))
+  if type(entry) ~= 'string' then return nil end
+  call('XTRIM', stream, 'MINID', whole(now - batch.reply_ms))
+  call('PEXPIRE', stream, batch.reply_ms)
+  return entry
+end
+
+-- A resent event needs no work while its first copy is in flight, or its result can be read. That
+-- result moves to the end of its stream, for a caller who reads only new entries.
 local function is_repeat(move, state)
-  if redis.call('EXISTS', state) == 0 then return false end
-  local answer = redis.call('HGET', state, 'done')
+  if call('EXISTS', state) == 0 then return false end
+  local answer = call('HGET', state, 'done')
   if not answer or move.tag then return true end
-  if #redis.call('XRANGE', KEYS[move.reply], answer, answer) == 1 then return true end
-  redis.call('DEL', state)
-  return false
+  local entry = call('XRANGE', KEYS[move.reply], answer, answer)[1]
+  local moved = entry and reply(move, entry[2][2])
+  if moved then
+    call('XDEL', KEYS[move.reply], answer)
+    call('HSET', state, 'done', moved)
+  else
+    call('DEL', state)
+  end
+  return moved
 end
 
 local function send(move, state, fields)
   for _, target in ipairs(move.to) do
-    local entry = redis.call('XADD', KEYS[target], '*', 'sent_at', sent_at, unpack(fields))
-    redis.call('HSET', state, 'in:' .. KEYS[target], entry)
+    local entry = call('XADD', KEYS[target], '*', 'sent_at', sent_at, unpack(fields))
+    call('HSET', state, 'in:' .. KEYS[target], entry)
   end
-  redis.call('ZADD', due, whole(move.due), move.key)
 end
 
 -- The last part to arrive sends the envelope that they all were given, with every part beside it.
 local function join(move, source, state)
-  redis.call('HSET', state, 'part:' .. source, ARGV[move.payload])
   local parts = {}
-  for _, name in ipairs(redis.call('HKEYS', state)) do
-    if name:sub(1, 3) == 'in:' then return end
+  for _, name in ipairs(call('HKEYS', state)) do
+    if name:sub(1, 3) == 'in:' then
+      return call('HSET', state, 'part:' .. source, ARGV[move.payload])
+    end
     if name:sub(1, 5) == 'part:' then table.insert(parts, name) end
   end
-  local given = redis.call('XRANGE', source, move.entry, move.entry)[1][2]
-  local fields = {given[3], given[4]}
+  local given = call('XRANGE', source, move.entry, move.entry)[1]
+  -- If someone has deleted it, the sweeper finds the request lost.
+  if not given then return end
+  local fields = {'data', given[2][4], 'part:' .. source, ARGV[move.payload]}
   for _, name in ipairs(parts) do
     table.insert(fields, name)
-    table.insert(fields, redis.call('HGET', state, name))
+    table.insert(fields, call('HGET', state, name))
+    call('HDEL', state, name)
   end
-  redis.call('HDEL', state, unpack(parts))
+  call('ZADD', due, whole(move.due), move.key)
   send(move, state, fields)
 end
 
-local function reply(move)
-  local stream, fields = KEYS[move.reply], {'data', ARGV[move.payload]}
-  if move.tag then fields[3], fields[4] = 'tag', move.tag end
-  local entry = redis.pcall('XADD', stream, 'MAXLEN', '~', whole(batch.reply_length), '*', unpack(fields))
-  if type(entry) ~= 'string' then return nil end
-  redis.call('XTRIM', stream, 'MINID', whole(now - batch.reply_ms))
-  redis.call('PEXPIRE', stream, whole(batch.reply_ms))
-  return entry
+local function forward(move, state)
+  call('ZADD', due, whole(move.due), move.key)
+  if move.caller then
+    call('HSET', state, 'caller', ARGV[move.caller])
+    call('PEXPIRE', state, batch.state_ms)
+  end
+  send(move, state, {'data', ARGV[move.payload]})
 end
 
 local function forget(move, state, answer)
-  for _, name in ipairs(redis.call('HKEYS', state)) do
-    if name:sub(1, 3) == 'in:' then discard(name:sub(4), redis.call('HGET', state, name)) end
+  for _, name in ipairs(call('HKEYS', state)) do
+    if name:sub(1, 3) == 'in:' then discard(name:sub(4), call('HGET', state, name)) end
   end
-  redis.call('DEL', state)
-  redis.call('ZREM', due, move.key)
+  call('DEL', state)
+  call('ZREM', due, move.key)
   if answer and move.repeat_ms then
-    redis.call('HSET', state, 'done', answer)
-    redis.call('PEXPIRE', state, whole(move.repeat_ms))
+    call('HSET', state, 'done', answer)
+    call('PEXPIRE', state, whole(move.repeat_ms))
   end
 end
 
-local function apply(move)
-  local source, state = KEYS[move.source], move.state and KEYS[move.state]
-  if not is_current(move, source, state) then return end
-  if move.admit and is_repeat(move, state) then return end
-  if state then redis.call('HDEL', state, 'in:' .. source) end
+local function apply(move, source, state)
+  if move.caller and is_repeat(move, state) then return end
+  if move.dead then
+    call('XADD', dead, 'MAXLEN', '~', batch.dead_length, '*', 'data', ARGV[move.dead])
+  end
+  if move.to and not move.caller then call('HDEL', state, 'in:' .. source) end
   if move.join then
     join(move, source, state)
   elseif move.to then
-    send(move, state, {'data', ARGV[move.payload]})
-    redis.call('PEXPIRE', state, whole(batch.state_ms))
+    forward(move, state)
   else
-    local answer = move.reply and reply(move)
+    local answer = move.reply and reply(move, ARGV[move.payload])
     if state then forget(move, state, answer) end
-  end
-  if move.dead then
-    redis.call('XADD', dead, 'MAXLEN', '~', whole(batch.dead_length), '*', 'data', ARGV[move.dead])
   end
   for _, place in ipairs(move.traces or {}) do table.insert(traces, ARGV[place]) end
 end
 
-for _, move in ipairs(batch.moves) do
-  apply(move)
-  discard(KEYS[move.source], move.entry)
+for place, move in ipairs(batch.moves) do
+  local source, state = KEYS[move.source], move.state and KEYS[move.state]
+  local is_from_caller = move.caller or not state
+  if not is_current(move, source, state) then
+    discard(source, move.entry)
+  elseif is_from_caller and move.reply and not can_reply(move) then
+    table.insert(bounced, place - 1)
+  else
+    apply(move, source, state)
+    if move.to or is_from_caller then discard(source, move.entry) end
+  end
+end
+
+for stream, entries in pairs(finished) do
+  call('XACK', stream, batch.group, unpack(entries))
+  call('XDEL', stream, unpack(entries))
 end
 
 -- Entries are numbered, so that the collector can tell how many it missed.
 if #traces > 0 then
-  local before = redis.call('INCRBY', sequence, #traces) - #traces
-  for at, entry in ipairs(traces) do redis.call('XADD', trace, '*', 'data', entry, 'n', whole(before + at)) end
-  redis.call('XTRIM', trace, 'MAXLEN', '~', whole(batch.trace_length))
+  local before = call('INCRBY', sequence, #traces) - #traces
+  for at, entry in ipairs(traces) do
+    call('XADD', trace, 'MAXLEN', '~', batch.trace_length, '*', 'data', entry, 'n', whole(before + at))
+  end
+  if before == 0 then call('PEXPIRE', sequence, batch.state_ms) end
 end
 
-for stream, entries in pairs(finished) do
-  redis.call('XACK', stream, batch.group, unpack(entries))
-  redis.call('XDEL', stream, unpack(entries))
-end
-
-return {redis.call('ZCARD', due), redis.call('XLEN', KEYS[5])}
+local answer = {bounced, call('ZCARD', due)}
+for at = 1, batch.gauges do answer[2 + at] = call('XLEN', KEYS[4 + at]) end
+return answer
