@@ -1,0 +1,116 @@
+"""What a caller from outside may ask for and see. The HTTP and MCP servers both go by this."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from msgspec import structs
+
+from evitrail.documents import Document, may_read
+from evitrail.errors import EvitrailError, InvalidInput
+from evitrail.filters import Filter, narrowed, parse_filter
+from evitrail.http_settings import Role
+from evitrail.queries import Query
+from evitrail.results import Evidence, Result
+from evitrail_workers.corpus.columns import passes
+from evitrail_workers.corpus.records import Record
+
+log = logging.getLogger(__name__)
+
+UNAVAILABLE = "the service can't answer now; the server's log has the cause"
+
+_ROLES: tuple[Role, ...] = ("read", "write", "operator")
+# A field that is added to queries is for operators until it is listed here.
+_FOR_EVERYONE = frozenset(
+    "text id history principals filter budget_tokens deadline_ms profile expect traceparent".split()  # noqa: SIM905
+)
+_DEFAULTS = Query(text="")
+
+
+class Forbidden(EvitrailError):
+    """The caller is known, and may not do this."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    role: Role = "read"
+    principals: list[str] = field(default_factory=list)
+    delegate: list[str] = field(default_factory=list)
+    filter: dict[str, Any] | None = None
+    prefix: str = ""
+    name: str = ""
+
+    @property
+    def is_operator(self) -> bool:
+        return self.role == "operator"
+
+    def require(self, role: Role, what: str) -> None:
+        if _ROLES.index(self.role) < _ROLES.index(role):
+            raise Forbidden(f"{what} needs a key with the role {role}")
+
+    def may_state(self, principal: str) -> bool:
+        return (
+            self.is_operator
+            or principal in self.principals
+            or any(_fits(principal, pattern) for pattern in self.delegate)
+        )
+
+    def stating(self, principals: list[str]) -> list[str]:
+        """The principals that a request runs with."""
+        for principal in principals:
+            if not self.may_state(principal):
+                raise Forbidden(f"this key may not state the principal {principal[:200]!r}")
+        return principals or self.principals
+
+    def scoped(self, query: Query) -> Query:
+        if query.reply_to is not None:
+            raise InvalidInput("'reply_to' can't be set here: the result is the response")
+        for name in () if self.is_operator else Query.__struct_fields__:
+            if name not in _FOR_EVERYONE and getattr(query, name) != getattr(_DEFAULTS, name):
+                self.require("operator", repr(name))
+        return structs.replace(
+            query,
+            principals=self.stating(query.principals),
+            filter=narrowed(self.filter, query.filter),
+        )
+
+    def covers(self, document: Document | Record) -> bool:
+        """Whether the key's filter lets a document through."""
+        attributes = (document.id, document.source, document.timestamp, document.metadata)
+        return self._scope is None or passes(self._scope, *attributes)
+
+    def may_see(self, document: Document | Record, principals: list[str]) -> bool:
+        if document.deleted or (isinstance(document, Document) and document.body is None):
+            return False
+        is_readable = self.is_operator or may_read(principals, document.acl or [])
+        return is_readable and self.covers(document)
+
+    def shown(self, result: Result) -> Result:
+        """Scores and traces depend on the whole corpus, so only operators get them."""
+        if self.is_operator:
+            return result
+        error = result.error and self.told(result.error)
+        evidence = [_without_scores(item) for item in result.evidence]
+        return structs.replace(result, error=error, evidence=evidence, trace=[])
+
+    def told(self, trouble: str) -> str:
+        """A worker's or a server's own words can name hosts and paths."""
+        if self.is_operator:
+            return trouble
+        if trouble.startswith("overloaded"):
+            return "overloaded: try again shortly"
+        log.warning("a request%s failed: %s", self.name and f" of the key {self.name}", trouble)
+        return UNAVAILABLE
+
+    @cached_property
+    def _scope(self) -> Filter | None:
+        return parse_filter(self.filter) if self.filter else None
+
+
+def _fits(principal: str, pattern: str) -> bool:
+    return principal.startswith(pattern[:-1]) if pattern.endswith("*") else principal == pattern
+
+
+def _without_scores(item: Evidence) -> Evidence:
+    return structs.replace(item, found_by=[structs.replace(h, score=None) for h in item.found_by])

@@ -1,0 +1,63 @@
+"""`POST /v1/why`, for a caller who may not be allowed to know everything."""
+
+import asyncio
+from typing import Any
+
+from evitrail.errors import InvalidInput, Unavailable
+from evitrail.queries import Query, parse_query
+from evitrail.results import Result
+from evitrail.traces import TraceEntry
+from evitrail_workers.corpus.passages import Access
+from evitrail_workers.diagnosis.explanation import Explanation
+from evitrail_workers.diagnosis.lookup import find_document
+from evitrail_workers.diagnosis.past import query_of
+from evitrail_workers.diagnosis.why import explain
+from evitrail_workers.interfaces.access import Caller
+from evitrail_workers.interfaces.http.messages import Why
+from evitrail_workers.interfaces.http.refusals import Refusal
+from evitrail_workers.interfaces.service import Service
+
+
+def as_query(stated: str | dict[str, Any]) -> Query:
+    return parse_query({"text": stated} if isinstance(stated, str) else stated)
+
+
+def answer(
+    service: Service, caller: Caller, why: Why, loop: asyncio.AbstractEventLoop
+) -> Explanation:
+    """Runs on a thread, and sends its queries through the server's loop."""
+
+    def ask(query: Query) -> Result:
+        result = asyncio.run_coroutine_threadsafe(service.send(query), loop).result()
+        if result.error and not caller.is_operator:
+            raise Unavailable(result.error)
+        return result
+
+    if (why.query is None) == (why.request is None):
+        raise InvalidInput("give either 'query' or 'request'")
+    past = _past(service, caller, why.request) if why.request else None
+    query = query_of(past) if past else service.admit(caller, as_query(why.query or ""))
+    if not caller.is_operator:
+        # The reruns are not recorded, and a reader's question belongs in the request log.
+        ask(query)
+    store = service.deployment.store
+    reader = None if caller.is_operator else Access(query.principals, caller.filter)
+    return explain(
+        ask,
+        store,
+        service.topology,
+        find_document(store, why.doc_id, reader),
+        query,
+        quote=why.quote,
+        past=past,
+        as_reader=not caller.is_operator,
+        scope=caller.filter,
+    )
+
+
+def _past(service: Service, caller: Caller, request: str) -> list[TraceEntry]:
+    # The log holds everyone's questions, and callers choose their own ids.
+    caller.require("operator", "'request'")
+    if entries := service.past(request):
+        return entries
+    raise Refusal(404, f"the request log has no request {request[:200]!r}")

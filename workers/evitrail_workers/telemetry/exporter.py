@@ -1,0 +1,66 @@
+"""Hands finished requests to a thread, so that export never slows a query or the collector."""
+
+import atexit
+import logging
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from evitrail.results import STAGES
+from evitrail.traces import TraceEntry
+from evitrail_workers.traces.log import TraceLog
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING = 2_000
+_ENTRY = msgspec.json.Decoder(TraceEntry)
+
+
+class Exporter:
+    """Best effort: when it falls behind, requests are left out of the export, not delayed."""
+
+    def __init__(
+        self, write: Callable[[list[TraceEntry]], None], shutdown: Callable[[], object]
+    ) -> None:
+        self._write, self._shutdown = write, shutdown
+        self._waiting: queue.Queue[list[TraceEntry] | None] = queue.Queue(_MOST_WAITING)
+        self._thread = threading.Thread(target=self._work, daemon=True, name="telemetry")
+        self._thread.start()
+        atexit.register(self.close)
+
+    def export(self, entries: list[TraceEntry]) -> None:
+        """Takes one request's entries, its result last."""
+        with suppress(queue.Full):
+            self._waiting.put_nowait(entries)
+
+    def export_finished(self, batch: Sequence[bytes], trace_log: TraceLog) -> None:
+        """Takes entries that were just logged. The log has those of earlier batches."""
+        by_key: dict[str, list[TraceEntry]] = defaultdict(list)
+        for data in batch:
+            try:
+                entry = _ENTRY.decode(data)
+            except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+                continue
+            by_key[entry.key].append(entry)
+            if entry.outcome:
+                entries = by_key.pop(entry.key)
+                is_whole = entries[0].stage == STAGES[0]
+                self.export(entries if is_whole else trace_log.entries(entry.key) or entries)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        if self._thread.is_alive():
+            self._waiting.put(None)
+            self._thread.join()
+            self._shutdown()
+
+    def _work(self) -> None:
+        while (entries := self._waiting.get()) is not None:
+            try:
+                self._write(entries)
+            except Exception as error:
+                log.warning("request %s was not exported: %s", entries[-1].request, error)
