@@ -18,6 +18,7 @@ Prepared = Callable[..., list[Any]]
 # Both databases take this many bound values, with room to spare.
 PAGE = 500
 _BUSY_SECONDS = 60
+_LOG_BYTES_KEPT = 64_000_000
 _SCHEMA_LOCK = 0x65766974
 # A server that vanishes without closing its connections is noticed within about half a minute.
 _POSTGRES: dict[str, Any] = {
@@ -197,6 +198,7 @@ class Database:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                     raise
                 time.sleep(0.05)
+        connection.execute(f"PRAGMA journal_size_limit={_LOG_BYTES_KEPT}")
         connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'NORMAL'}")
 
 

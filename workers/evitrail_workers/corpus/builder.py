@@ -10,12 +10,14 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from evitrail.errors import EvitrailError
 from evitrail_workers.corpus.segment import Slice
 from evitrail_workers.corpus.snapshots import Snapshots
 from evitrail_workers.corpus.store import Store
-from evitrail_workers.models import usable_cores
 
-_RETRY_SECONDS = 30
+_REST_SECONDS = 30
+# While writes go on, builds take about one part of the time for this many of rest.
+_REST_PER_BUILD = 4
 
 
 class Build(Struct, kw_only=True):
@@ -24,15 +26,23 @@ class Build(Struct, kw_only=True):
     generation: int
     part: Slice
     # A snapshot past this revision, built by another replica meanwhile, will do.
-    newer_than: int = 0
+    newer_than: int
     # A dense snapshot of more chunks than this gets a graph.
-    graph_above: int | None = None
+    graph_above: int | None
 
+    @classmethod
+    def of(cls, snapshots: Snapshots, *, graph_above: int | None, newer_than: int = 0) -> "Build":
+        return cls(
+            store_url=snapshots.store.url,
+            home=str(snapshots.home),
+            generation=snapshots.generation,
+            part=snapshots.part,
+            newer_than=newer_than,
+            graph_above=graph_above,
+        )
 
-def run_build(build: Build, snapshots: Snapshots) -> None:
-    snapshot = snapshots.rebuild(build.newer_than)
-    if build.part.kind == "dense" and snapshot.size > (build.graph_above or snapshot.size):
-        snapshots.add_graph(snapshot, usable_cores())
+    def run(self, snapshots: Snapshots) -> None:
+        snapshots.rebuild(self.newer_than, self.graph_above)
 
 
 class BuildProcess:
@@ -40,34 +50,44 @@ class BuildProcess:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._started_at = 0.0
-        self._stopped = False
+        self._rested_at = time.monotonic() + _REST_SECONDS
+        self._failed = self._stopped = False
+        self._lock = threading.Lock()
+
+    @property
+    def has_rested(self) -> bool:
+        return time.monotonic() > self._rested_at
 
     def start(self, build: Build) -> None:
-        status = self._process.poll() if self._process else 0
-        failed_lately = status and time.monotonic() - self._started_at < _RETRY_SECONDS
-        if self._stopped or status is None or failed_lately:
-            return
-        self._end_process()
-        # The store's URL may hold a password, so it stays off the command line.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
-        assert self._process.stdin is not None
-        self._process.stdin.write(msgspec.json.encode(build) + b"\n")
-        self._started_at = time.monotonic()
+        if not self._process and (self.has_rested or not self._failed):
+            threading.Thread(target=self.run, args=[build], daemon=True).start()
+
+    def run(self, build: Build) -> None:
+        with self._lock:
+            if self._stopped or self._process:
+                return
+            started_at = time.monotonic()
+            self._process = process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__],
+                stdin=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+            )
+            assert process.stdin is not None
+            # The store's URL may hold a password, so it stays off the command line.
+            process.stdin.write(msgspec.json.encode(build) + b"\n")
+        with process:
+            self._failed = bool(process.wait())
+        now = time.monotonic()
+        self._rested_at = now + max(_REST_SECONDS, _REST_PER_BUILD * (now - started_at))
+        self._process = None
 
     def stop(self) -> None:
-        self._stopped = True
-        self._end_process()
-
-    def _end_process(self) -> None:
-        if self._process:
-            with self._process:
-                self._process.kill()
+        with self._lock:
+            self._stopped = True
+            if process := self._process:
+                process.kill()
+                process.wait()
 
 
 def _exit_with_parent() -> None:
@@ -75,8 +95,15 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-if __name__ == "__main__":
+def _main() -> None:
     os.nice(10)
     job = msgspec.json.decode(sys.stdin.buffer.readline(), type=Build)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    run_build(job, Snapshots(Store(job.store_url), Path(job.home), job.generation, job.part))
+    try:
+        job.run(Snapshots(Store(job.store_url), Path(job.home), job.generation, job.part))
+    except (EvitrailError, OSError) as error:
+        sys.exit(f"the {job.part.kind} snapshot was not rebuilt: {error}")
+
+
+if __name__ == "__main__":
+    _main()

@@ -18,12 +18,19 @@ def build_graph(vectors: Array, path: Path, threads: int) -> None:
     for start in range(0, len(vectors), _BATCH):
         batch = _bytes_per_axis(vectors[start : start + _BATCH])
         graph.add(np.arange(start, start + len(batch)), batch, threads=threads)
-    graph.save(str(path))
+    try:
+        graph.save(str(path))
+    except RuntimeError as error:  # such as a full disk
+        raise OSError(str(error)) from error
 
 
 def open_graph(path: Path, dimension: int) -> Any:
+    """None where a newer snapshot has just replaced the file."""
     graph = _new_graph(dimension)
-    graph.view(str(path))
+    try:
+        graph.view(str(path))
+    except (RuntimeError, OSError):
+        return None
     return graph
 
 

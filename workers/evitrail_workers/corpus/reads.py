@@ -46,6 +46,12 @@ def load_chunks(store: Store, generation: int, ids: Sequence[str]) -> dict[str, 
     return found
 
 
+def vector_size(store: Store, generation: int) -> int | None:
+    """The bytes in each of a generation's vectors, once it has any."""
+    one = sql.select(_chunks.vector).where(_chunks.generation == generation).order_by(_chunks.id)
+    return next((len(vector) for (vector,) in store.database.fetch(one.limit(1))), None)
+
+
 def of_documents(statement: Any, generation: int, ids: Sequence[str]) -> Any:
     # The `+ 0` keeps SQLite from scanning the whole generation by its primary key.
     chosen = statement.where(_chunks.doc_id.in_(ids), _chunks.generation + 0 == generation)
@@ -65,13 +71,13 @@ def export(store: Store) -> Iterator[Document]:
 
 def listing(store: Store, search: str = "") -> Iterator[tuple[Record, int]]:
     """Live documents whose id or title holds `search`, each with its number of chunks."""
-    matches = _documents.id.icontains(search, autoescape=True) | _documents.title.icontains(
-        search, autoescape=True
-    )
-    generation = store.head().generation
+    # The two databases fold letter case differently, and SQLite only in ASCII.
+    search, generation = search.casefold(), store.head().generation
+    live = sql.select(_documents.id, _documents.title).where(~_documents.deleted)
     with store.database.reading() as connection:
-        live = sql.select(_documents.id).where(~_documents.deleted, matches)
-        for page in pages(sorted(connection.scalars(live))):
+        names = connection.execute(live)
+        ids = [id for id, title in names if search in id.casefold() or search in title.casefold()]
+        for page in pages(sorted(ids)):
             counting = sql.select(_chunks.doc_id, sql.func.count()).group_by(_chunks.doc_id)
             counting = of_documents(counting, generation, page).order_by(None)
             counts = {row[0]: row[1] for row in connection.execute(counting)}
@@ -119,7 +125,9 @@ def _event(record: Record, content: Any, folders: dict[str, Folder]) -> Document
     if record.version != UNSTATED:
         event.version, event.deleted = record.version, record.deleted
     if record.folder is not None:
-        event.synced_from = Origin(record.folder, record.file or "", *folders[record.folder])
+        event.synced_from = Origin(
+            record.folder, record.file or "", *folders[record.folder], record.synced_acl
+        )
     if content is not None:
         event.markup = content.markup
         if content.chunk_lengths is None:

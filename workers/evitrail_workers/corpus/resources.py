@@ -10,6 +10,7 @@ from evitrail_workers.corpus.recipe import Recipe
 from evitrail_workers.corpus.segment import Slice
 from evitrail_workers.corpus.store import Store
 from evitrail_workers.models import Embedder, Reranker, load_embedder, load_reranker, usable_cores
+from evitrail_workers.text.analyser import Analyser, analyser_for
 
 
 class Resources:
@@ -49,10 +50,15 @@ class Resources:
     def follower(self, part: Slice) -> Follower:
         with self._lock:
             if part not in self._followers:
-                exact_up_to = self.topology.corpus.exact_up_to
-                self._followers[part] = Follower(
-                    self.store, self.home / "snapshots", part, exact_up_to, self.generation
+                self._followers[part] = follower = Follower(
+                    self.store,
+                    self.home / "snapshots",
+                    part,
+                    self.topology.corpus.exact_up_to,
+                    self.generation,
+                    self.query_embedder if part.kind == "dense" else self._analyser,
                 )
+                follower.start()
             return self._followers[part]
 
     def dense_slices(self) -> list[Slice]:
@@ -86,6 +92,9 @@ class Resources:
             follower.close()
         if self._store is not None:
             self._store.close()
+
+    def _analyser(self, generation: int) -> Analyser:
+        return analyser_for(self.recipe(generation).language)
 
     def _threads(self, stated: int) -> int:
         return stated or max(1, _cores() // self.neighbours)

@@ -22,7 +22,7 @@ from evitrail_workers.corpus.passages import Access
 from evitrail_workers.corpus.postings import Array, Arrays, Keys, offsets
 from evitrail_workers.corpus.reads import of_documents, records_in
 from evitrail_workers.corpus.records import Record
-from evitrail_workers.corpus.store import MARK, Store
+from evitrail_workers.corpus.store import MARK, Mark, Store
 from evitrail_workers.database import pages
 
 _CACHED_MASKS = 32
@@ -45,10 +45,8 @@ class IndexBuilder(Protocol):
 
 
 class Segment:
-    def __init__(
-        self, arrays: Arrays, after: int, revision: int, touched: Sequence[str] = ()
-    ) -> None:
-        self.arrays, self.after, self.revision = arrays, after, revision
+    def __init__(self, arrays: Arrays, after: int, mark: Mark, touched: Sequence[str] = ()) -> None:
+        self.arrays, self.after, self.mark, self.revision = arrays, after, mark, mark.revision
         # Every id that changed, deleted ones too: older segments' rows for them are void.
         self.touched = touched
         self.ids = Keys(arrays, "ids")
@@ -102,7 +100,7 @@ def read_segment(
     changed = sql.select(tables.documents.c.id).where(tables.documents.c.revision > after)
     content = sql.select(*tables.chunks.c[("doc_id", "ordinal", *index.columns)])
     with store.database.reading() as connection:
-        revision = connection.execute(MARK).one().revision
+        mark = Mark(*connection.execute(MARK).one())
         ids = sorted(
             id for id in connection.scalars(changed) if shard_hash(id) % part.shards == part.shard
         )
@@ -114,9 +112,7 @@ def read_segment(
                 catalog.add(record, [row[1] for row in chunks[record.id]])
                 index.add(record, [row[2:] for row in chunks[record.id]])
     arrays = catalog.arrays()
-    return Segment(
-        arrays | index.arrays(arrays["first_rows"]), after, revision, ids if after else ()
-    )
+    return Segment(arrays | index.arrays(arrays["first_rows"]), after, mark, ids if after else ())
 
 
 class _Catalog:

@@ -40,7 +40,7 @@ class State(NamedTuple):
     upcoming: int
 
 
-_head, _commits = tables.head.c, tables.commits.c
+_head, _commits, _generations = tables.head.c, tables.commits.c, tables.generations.c
 MARK = sql.select(_head.revision, _head.stamp)
 # A snapshot that is further behind than this is rebuilt.
 _STAMPS_KEPT, _STAMPS_DROPPED_AT_ONCE = 1_000_000, 1_000
@@ -61,6 +61,9 @@ class Store:
         )
         self._stamp = self.database.prepare(
             sql.select(_commits.stamp).where(_commits.revision == sql.bindparam("revision"))
+        )
+        self._built_at = self.database.prepare(
+            sql.select(_generations.built_at).where(_generations.id == sql.bindparam("id"))
         )
         # Other modules' statements, which are prepared once for each store.
         self.prepared = cache(lambda select, *how: self.database.prepare(select(self, *how)))
@@ -101,6 +104,9 @@ class Store:
             for row in rows
         }
 
+    def built_at(self, generation: int) -> int | None:
+        return next((built_at for (built_at,) in self._built_at(id=generation)), None)
+
     def recipe(self, generation: int) -> Recipe:
         if generation not in (recipes := self._recipes):
             self._recipes = recipes = {id: each.recipe for id, each in self.generations().items()}
@@ -115,7 +121,7 @@ class Store:
             if only_first and head.generation:
                 return head.generation
             # Numbers are never reused, since processes remember recipes by number.
-            newest = connection.scalar(sql.select(sql.func.max(tables.generations.c.id))) or 0
+            newest = connection.scalar(sql.select(sql.func.max(_generations.id))) or 0
             row = {"id": newest + 1, "recipe": msgspec.to_builtins(recipe), "built_at": 0}
             connection.execute(tables.generations.insert(), row)
             if not head.generation:

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import sqlalchemy as sql
 from msgspec import structs
 
-from evitrail.documents import EVERYONE, Document, Receipt, acl_for, chunk_id
+from evitrail.documents import Document, Receipt, chunk_id
 from evitrail.errors import InvalidInput
 from evitrail_workers.corpus import records, tables
 from evitrail_workers.corpus.reads import Folder, folders_in, records_in
 from evitrail_workers.corpus.records import Chunk, Record
 from evitrail_workers.corpus.store import Store
+from evitrail_workers.corpus.versions import Acls, applied
 from evitrail_workers.database import pages
 
 
@@ -38,11 +39,9 @@ def commit(
         after, latest, receipts = dict(before), {}, []
         for write in writes:
             id, origin = write.event.id, write.event.synced_from
-            default_acl = acl_for(origin.file, folders[origin.folder].acls) if origin else None
-            if default_acl is None and not require_acl:
-                default_acl = [EVERYONE]
+            acls = folders[origin.folder].acls if origin else {}
             previous = after[id]
-            after[id], receipt = _apply(previous, write, default_acl)
+            after[id], receipt = _apply(previous, write, acls, require_acl)
             if after[id].digest != previous.digest:
                 latest[id] = write
             receipt.revision = head.revision
@@ -65,9 +64,20 @@ def insert_chunks(
     _insert(connection, tables.chunks, rows)
 
 
-def _apply(stored: Record, write: Write, default_acl: list[str] | None) -> tuple[Record, Receipt]:
+def with_origins(known: Mapping[str, Folder], events: Sequence[Document]) -> dict[str, Folder]:
+    """The folders, once they have remembered what these events say of them."""
+    folders = dict(known)
+    for origin in filter(None, (event.synced_from for event in events)):
+        _, acls, files_only = folders.get(origin.folder) or Folder("", {}, True)
+        folders[origin.folder] = Folder(
+            origin.path, acls | origin.acls, files_only and origin.files_only
+        )
+    return folders
+
+
+def _apply(stored: Record, write: Write, acls: Acls, require_acl: bool) -> tuple[Record, Receipt]:
     try:
-        record, won = _merged(stored, write, default_acl)
+        record, won = applied(stored, write.event, write.version, acls, require_acl=require_acl)
     except InvalidInput as error:
         return stored, Receipt(id=stored.id, status="rejected", error=str(error))
     return record, Receipt(
@@ -78,32 +88,9 @@ def _apply(stored: Record, write: Write, default_acl: list[str] | None) -> tuple
     )
 
 
-def _merged(record: Record, write: Write, default_acl: list[str] | None) -> tuple[Record, bool]:
-    """The text and the permissions each go to the highest version, whatever the order."""
-    event, newer = write.event, None
-    if event.acl is not None:
-        acl_version = write.version if event.acl_version is None else event.acl_version
-        newer = records.with_acl(record, event.acl, acl_version)
-        record = newer or record
-    if event.deleted or event.text is not None or event.chunks is not None:
-        newer = records.with_content(record, event, write.version)
-        record = newer or record
-    if record.acl is None and not record.deleted:
-        if default_acl is None:
-            raise InvalidInput("a new document needs an 'acl', since corpus.require_acl is on")
-        record = structs.replace(record, acl=default_acl)
-    return record, newer is not None
-
-
 def _remember_folders(connection: sql.Connection, events: list[Document]) -> dict[str, Folder]:
-    origins = [event.synced_from for event in events if event.synced_from]
-    stored = folders_in(connection) if origins else {}
-    folders = dict(stored)
-    for origin in origins:
-        _, acls, files_only = folders.get(origin.folder) or Folder("", {}, True)
-        folders[origin.folder] = Folder(
-            origin.path, acls | origin.acls, files_only and origin.files_only
-        )
+    stored = folders_in(connection) if any(event.synced_from for event in events) else {}
+    folders = with_origins(stored, events)
     changed = {name: folder for name, folder in folders.items() if folder != stored.get(name)}
     _delete(connection, tables.folders.c.name, list(changed))
     _insert(

@@ -7,7 +7,7 @@ from evitrail.documents import Document
 from evitrail.errors import InvalidInput
 from evitrail.model_settings import Models
 from evitrail_workers.corpus.dense import HALF
-from evitrail_workers.corpus.reads import load_chunks
+from evitrail_workers.corpus.reads import load_chunks, vector_size
 from evitrail_workers.corpus.records import Chunk, digest, indexed_text
 from evitrail_workers.corpus.store import Store
 from evitrail_workers.database import pages
@@ -43,7 +43,16 @@ class Preparer:
             vectors = embedder.embed_passages([indexed_text(c.context, c.text) for c in page])
             for chunk, vector in zip(page, vectors.astype(HALF), strict=True):
                 chunk.vector = vector.tobytes()
+            self._check_width(generation, len(page[0].vector))
         return [Prepared(chunks, len(fresh)) for chunks, fresh in zip(chunked, new, strict=True)]
+
+    def _check_width(self, generation: int, size: int) -> None:
+        """One vector of another length would break the whole dense index."""
+        if (stored := vector_size(self._store, generation)) not in (None, size):
+            raise InvalidInput(
+                f"the embedder now gives {size // HALF.itemsize} dimensions, and the corpus has "
+                f"{(stored or 0) // HALF.itemsize}; rebuild it with `evitrail reindex --fresh`"
+            )
 
     def _add_context(
         self, documents: Sequence[Document], chunked: list[list[Chunk]], new: list[list[Chunk]]

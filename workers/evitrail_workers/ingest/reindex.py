@@ -1,6 +1,8 @@
 """Builds another generation of chunks while the serving one goes on, then switches to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import sqlalchemy as sql
 
@@ -8,90 +10,125 @@ from evitrail.errors import InvalidInput
 from evitrail_workers.corpus import tables
 from evitrail_workers.corpus.reads import load_documents, records_in
 from evitrail_workers.corpus.recipe import Recipe
-from evitrail_workers.corpus.records import content_digest
+from evitrail_workers.corpus.records import Chunk, content_digest
 from evitrail_workers.corpus.resources import Resources
+from evitrail_workers.corpus.standby import wait_for_standbys
 from evitrail_workers.corpus.store import Store
 from evitrail_workers.corpus.writes import insert_chunks
-from evitrail_workers.database import pages
+from evitrail_workers.database import StoreUnavailable, pages
 from evitrail_workers.ingest.preparer import Preparer
 
 # Called with the number of documents just done, and the number that this pass found.
 Progress = Callable[[int, int], None]
 _BATCH = 64
+# A pass over more documents voids the generation's snapshots. A smaller one reaches it as a delta.
+_BULK = 1_000
+# Writers wait while the last few documents are embedded.
+_LAST_FEW = 8
+
+_head, _document, _chunk = tables.head.c, tables.documents.c, tables.chunks.c
+
+
+class _Built(NamedTuple):
+    digest: str
+    chunks: list[Chunk]
 
 
 class Reindexer:
     def __init__(self, resources: Resources, progress: Progress = lambda done, total: None) -> None:
         self._resources, self._store, self._progress = resources, resources.store, progress
         self._preparer = Preparer(self._store, resources.topology.models, resources.ingest_embedder)
-        # The digests of documents that have no words, and so never get a chunk.
-        self._blank: set[str] = set()
 
-    def generation_for(self, recipe: Recipe) -> int:
-        """An existing generation with this recipe, so that an interrupted build resumes."""
-        for id, found in self._store.generations().items():
-            if found.recipe == recipe:
-                return id
+    def generation_for(self, recipe: Recipe, *, fresh: bool = False) -> int:
+        """The newest generation with this recipe, so that an interrupted build resumes."""
+        same = [id for id, found in self._store.generations().items() if found.recipe == recipe]
+        if same and not fresh:
+            return same[-1]
+        # A misspelt model must fail here, before the store remembers it.
         self._resources.ingest_embedder(0)
         return self._store.add_generation(recipe)
 
     def catch_up(self, generation: int) -> None:
-        known(self._store, generation)
-        with self._store.database.connection() as connection:
-            missing = self._missing(connection, generation)
-        for page in pages(missing, _BATCH):
-            self._build(generation, list(page))
-            self._progress(len(page), len(missing))
+        self._store.recipe(generation)
+        missing = self._missing(generation, after=0)
+        self._build_all(generation, missing, in_bulk=len(missing) > _BULK)
 
     def promote(self, generation: int) -> None:
-        """Switches in a transaction that finds nothing missing, so no write is lost between."""
+        """Searching processes get ready first. The switch then leaves no document behind."""
+        self.catch_up(generation)
+        if self._store.head().generation == generation:
+            return
+        with self._store.writing() as (connection, _):
+            connection.execute(tables.head.update().values(upcoming_generation=generation))
+        try:
+            wait_for_standbys(self._store)
+            self._switch(generation, after=self._close_in(generation))
+        except BaseException:
+            with suppress(StoreUnavailable), self._store.writing() as (connection, _):
+                _withdraw(connection, generation)
+            raise
+
+    def _close_in(self, generation: int) -> int:
+        """Catches up for as long as that gains on the writers. Gives the revision it reached."""
+        reached, behind = 0, float("inf")
         while True:
-            self.catch_up(generation)
-            with self._store.writing() as (connection, head):
-                if head.generation == generation:
-                    return
-                if not self._missing(connection, generation):
-                    switch = {"generation": generation, "previous_generation": head.generation}
-                    connection.execute(tables.head.update().values(switch))
-                    return
+            revision = self._store.head().revision
+            missing = self._missing(generation, after=reached)
+            self._build_all(generation, missing, in_bulk=False)
+            if not _LAST_FEW < len(missing) < behind:
+                return revision
+            reached, behind = revision, len(missing)
 
-    def _missing(self, connection: sql.Connection, generation: int) -> list[str]:
-        document, chunk = tables.documents.c, tables.chunks.c
-        has_chunks = sql.exists().where(chunk.doc_id == document.id, chunk.generation == generation)
-        rows = connection.execute(
-            sql.select(document.id, document.digest).where(~document.deleted, ~has_chunks)
-        )
-        return [id for id, digest in rows if digest not in self._blank]
-
-    def _build(self, generation: int, ids: list[str]) -> None:
-        documents = [found for found in load_documents(self._store, ids) if found.body is not None]
-        prepared = self._preparer.prepare(generation, documents)
+    def _switch(self, generation: int, after: int) -> None:
         with self._store.writing() as (connection, head):
-            now, fresh = records_in(connection, ids), {}
-            for document, (chunks, _) in zip(documents, prepared, strict=True):
-                if not chunks:
-                    self._blank.add(content_digest(document))
-                elif now[document.id].digest == content_digest(document):
-                    fresh[document.id] = chunks
-            if fresh:
-                # Another `reindex` may have got here first.
-                chunk = tables.chunks.c
-                stale = chunk.doc_id.in_(fresh) & (chunk.generation + 0 == generation)
-                connection.execute(tables.chunks.delete().where(stale))
-                insert_chunks(connection, generation, fresh)
-                built = tables.generations.update().values(built_at=head.revision)
-                connection.execute(built.where(tables.generations.c.id == generation))
+            if head.generation == generation:
+                return
+            if connection.scalar(sql.select(_head.upcoming_generation)) != generation:
+                raise InvalidInput(
+                    f"another `reindex` stopped generation {generation} from serving"
+                )
+            for ids in pages(self._missing(generation, after), _BATCH):
+                _touch(
+                    connection,
+                    _save(connection, generation, self._build(generation, ids)),
+                    head.revision,
+                )
+            switch = {"generation": generation, "previous_generation": head.generation}
+            connection.execute(tables.head.update().values(upcoming_generation=0, **switch))
 
+    def _missing(self, generation: int, after: int) -> list[str]:
+        has_chunks = sql.exists().where(
+            _chunk.doc_id == _document.id, _chunk.generation == generation
+        )
+        missing = sql.select(_document.id).where(
+            _document.revision > after, ~_document.deleted, ~has_chunks
+        )
+        return sorted(id for (id,) in self._store.database.fetch(missing))
 
-def known(store: Store, generation: int) -> int:
-    if generation not in (found := store.generations()):
-        choices = ", ".join(map(str, found)) or "none yet"
-        raise InvalidInput(f"there is no generation {generation}; choose from {choices}")
-    return generation
+    def _build_all(self, generation: int, missing: list[str], *, in_bulk: bool) -> None:
+        for ids in pages(missing, _BATCH):
+            if built := self._build(generation, ids):
+                with self._store.writing() as (connection, head):
+                    saved = _save(connection, generation, built)
+                    if in_bulk:
+                        _void_snapshots(connection, generation, head.revision)
+                    else:
+                        _touch(connection, saved, head.revision)
+            self._progress(len(ids), len(missing))
+
+    def _build(self, generation: int, ids: Sequence[str]) -> dict[str, _Built]:
+        """Leaves out the documents with no words, which never get a chunk."""
+        documents = [found for found in load_documents(self._store, ids) if found.body]
+        prepared = self._preparer.prepare(generation, documents)
+        return {
+            document.id: _Built(content_digest(document), chunks)
+            for document, (chunks, _) in zip(documents, prepared, strict=True)
+            if chunks
+        }
 
 
 def previous_generation(store: Store) -> int:
-    [[previous]] = store.database.fetch(sql.select(tables.head.c.previous_generation))
+    [[previous]] = store.database.fetch(sql.select(_head.previous_generation))
     if not previous:
         raise InvalidInput("there is no earlier generation to roll back to")
     return previous
@@ -99,10 +136,37 @@ def previous_generation(store: Store) -> int:
 
 def drop_generation(store: Store, generation: int) -> None:
     """Frees its chunks. Its recipe stays, so promoting it builds it again."""
-    known(store, generation)
+    store.recipe(generation)
     with store.writing() as (connection, head):
         if head.generation == generation:
             raise InvalidInput(f"generation {generation} is serving; promote another one first")
-        connection.execute(tables.chunks.delete().where(tables.chunks.c.generation == generation))
-        built = tables.generations.update().values(built_at=head.revision)
-        connection.execute(built.where(tables.generations.c.id == generation))
+        connection.execute(tables.chunks.delete().where(_chunk.generation == generation))
+        _void_snapshots(connection, generation, head.revision)
+        _withdraw(connection, generation)
+
+
+def _save(connection: sql.Connection, generation: int, built: dict[str, _Built]) -> list[str]:
+    """Saves the chunks of the documents that haven't changed meanwhile, and names those."""
+    now = records_in(connection, list(built))
+    fresh = {id: chunks for id, (digest, chunks) in built.items() if now[id].digest == digest}
+    # Another `reindex` may have got here first.
+    theirs = _chunk.doc_id.in_(fresh) & (_chunk.generation + 0 == generation)
+    connection.execute(tables.chunks.delete().where(theirs))
+    insert_chunks(connection, generation, fresh)
+    return list(fresh)
+
+
+def _touch(connection: sql.Connection, ids: list[str], revision: int) -> None:
+    connection.execute(
+        tables.documents.update().where(_document.id.in_(ids)).values(revision=revision)
+    )
+
+
+def _void_snapshots(connection: sql.Connection, generation: int, revision: int) -> None:
+    chosen = tables.generations.c.id == generation
+    connection.execute(tables.generations.update().where(chosen).values(built_at=revision))
+
+
+def _withdraw(connection: sql.Connection, generation: int) -> None:
+    announced = tables.head.update().where(_head.upcoming_generation == generation)
+    connection.execute(announced.values(upcoming_generation=0))

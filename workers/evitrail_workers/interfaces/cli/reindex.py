@@ -30,7 +30,12 @@ def configure(parser: ArgumentParser) -> None:
     action("--promote", type=int, metavar="N", help="bring generation N up to date and serve it")
     action("--rollback", action="store_true", help="serve the generation that served before")
     action("--drop", type=int, metavar="N", help="free the chunks of generation N")
-    action("--list", action="store_true")
+    action("--list", action="store_true", help="show the generations")
+    parser.add_argument(
+        "--fresh",
+        action="store_true",
+        help="build a new generation even with the same settings, as for a retrained model",
+    )
 
 
 def run(arguments: Namespace, config: Config) -> None:
@@ -51,7 +56,9 @@ def run(arguments: Namespace, config: Config) -> None:
         reindexer = Reindexer(resources, advance)
         chosen = previous_generation(store) if arguments.rollback else arguments.promote
         resources.generation = (
-            reindexer.generation_for(Recipe.of(config.topology)) if chosen is None else chosen
+            reindexer.generation_for(Recipe.of(config.topology), fresh=arguments.fresh)
+            if chosen is None
+            else chosen
         )
         reindexer.catch_up(resources.generation)
         # Its snapshots come first, so that workers on this host switch without building them.
