@@ -29,7 +29,6 @@ def find_document(store: Store, name: str, reader: Access | None = None) -> str:
     records = load_records(store, sorted(id for (id,) in rows) if name.strip() else [])
     ids = [id for id, record in records.items() if not reader or is_visible(record, reader)]
     if len(ids) > 1:
-        raise InvalidInput(
-            f"{len(ids)} documents are called {name!r}; give an id, such as {', '.join(ids[:_NAMED])}"
-        )
+        some = ", ".join(ids[:_NAMED])
+        raise InvalidInput(f"{len(ids)} documents are called {name!r}; give an id, such as {some}")
     return ids[0] if ids else name

@@ -32,7 +32,7 @@ class Recorded:
         return record.revision > self.revision
 
     def has_new_text(self, record: Record) -> bool:
-        """Whether its text was stored or deleted after the request, rather than only its acl set."""
+        """Whether its text was stored or deleted after the request, and not only its acl set."""
         given = [item.version for item in self.outcome.given if item.doc_id == record.id]
         if given or not self.has_changed(record):
             return any(version != record.version for version in given)

@@ -88,7 +88,7 @@ def _with_recall(loss: Loss, reruns: Reruns) -> Loss:
     key, limit = _limit_of(best, reruns)
     [setting] = retriever_changes(best.retriever, **{key: limit})
     deeper = listed(
-        f"{found.retriever}{'' if found.enabled else ', which is switched off,'} ranks it {found.rank}"
+        f"{found.retriever}{'' if found.enabled else ' (switched off)'} ranks it {found.rank}"
         for found in ranked
     )
     sentence = f"{loss.sentence} Searched without limits, {deeper}."

@@ -38,8 +38,8 @@ class Target:
     def quoting(self, quote: str) -> "Target":
         return replace(self, places=occurrences(self.text, quote))
 
-    def at(self, start: int, end: int) -> "Target":
-        return replace(self, places=[trimmed(self.text, start, end)])
+    def at(self, places: list[Place]) -> "Target":
+        return replace(self, places=[trimmed(self.text, *place) for place in places])
 
     def holders(self) -> list[str]:
         """The chunks that hold all of the passage, or else those that hold a part of it."""

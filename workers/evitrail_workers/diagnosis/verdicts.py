@@ -1,4 +1,4 @@
-"""Reads a verdict from one run's trace. It runs nothing, so `eval` can afford it for every label."""
+"""Reads a verdict from one trace. It runs nothing, so `eval` can afford it for every label."""
 
 from dataclasses import replace
 

@@ -1,0 +1,138 @@
+"""`evitrail eval`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from evitrail.client import Client
+from evitrail.errors import InvalidInput
+from evitrail.queries import Query, StopAfter
+from evitrail.results import Result
+from evitrail_workers.app.config import Config
+from evitrail_workers.app.deployment import Deployment
+from evitrail_workers.diagnosis.ablation import ablate
+from evitrail_workers.diagnosis.baseline import Baseline, write_run
+from evitrail_workers.diagnosis.cases import check_labels
+from evitrail_workers.diagnosis.evaluation import Evaluation
+from evitrail_workers.diagnosis.report import Report
+from evitrail_workers.interfaces.cli.eval_text import report_text
+from evitrail_workers.interfaces.cli.labelled import (
+    Setting,
+    add_label_options,
+    caught_up,
+    open_labels,
+)
+from evitrail_workers.interfaces.cli.options import query_fields
+from evitrail_workers.interfaces.cli.output import Progress, note, print_json, printable
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "The exit status is 1 after a regression, or if any query was degraded or failed."
+    )
+    add_label_options(parser)
+    add = parser.add_argument
+    add(
+        "--run", dest="run_file", type=Path, metavar="FILE", help="write the ranking in TREC format"
+    )
+    add("--baseline", type=Path, metavar="FILE", help="an earlier --run file or --json report")
+    add("--max-lost", type=int, metavar="N", help="also a regression: more answers lost than this")
+    add("--ablate", action="store_true", help="show what each layer gains and costs")
+    add("--until", choices=get_args(StopAfter)[1:], help="stop after this stage")
+    add("--per-query", action="store_true", help="list the ranks of every query, not only misses")
+    add("--html", type=Path, metavar="FILE", help="write the report as a page")
+    add("--generation", type=int, metavar="N", help="score a generation that `reindex` built")
+    add(
+        "--record",
+        action="store_true",
+        help="count the queries in `stats` and `requests` like any others; implies --live",
+    )
+    add("--concurrency", type=int, default=1, metavar="N", help="queries in flight, on streams")
+
+
+def run(arguments: Namespace, config: Config) -> int:
+    _check(arguments)
+    baseline = arguments.baseline and Baseline(arguments.baseline)
+    live = arguments.record or arguments.generation is not None
+    evaluation, report = _evaluate(arguments, open_labels(arguments, config, live=live))
+    if arguments.run_file:
+        write_run(arguments.run_file, evaluation.rankings)
+    if baseline:
+        report.comparison = baseline.compare(report, evaluation.qrels, arguments.max_lost)
+    if arguments.html:
+        from evitrail_workers.interfaces.web.report import write_report
+
+        write_report(report, arguments.html)
+    if arguments.json:
+        print_json(report)
+    else:
+        print(printable(report_text(report, arguments.per_query)))
+    return _status(report)
+
+
+def _check(arguments: Namespace) -> None:
+    """Before minutes of work, rather than after."""
+    if arguments.max_lost is not None and not arguments.baseline:
+        raise InvalidInput("--max-lost needs --baseline")
+    if arguments.ablate and arguments.until in ("lexical", "dense"):
+        raise InvalidInput("--ablate compares fused rankings, so it needs --until fusion or later")
+    for path in filter(None, (arguments.run_file, arguments.html)):
+        if path.is_dir() or not path.parent.is_dir():
+            raise InvalidInput(f"{path} can't be written: name a file in a folder that exists")
+
+
+def _evaluate(arguments: Namespace, setting: Setting) -> tuple[Evaluation, Report]:
+    labelled, config, is_aside = setting
+    deployment, generation = Deployment(config), arguments.generation
+    in_process = is_aside or generation is not None
+    topology = config.topology if in_process else deployment.topology
+    settings = config.query_settings if in_process else deployment.query_settings
+    if generation is not None:
+        caught_up(config, generation)
+    options = query_fields(arguments)
+    options |= {"settings": settings, "until": arguments.until, "record": arguments.record}
+    cases, errors = check_labels(labelled, deployment.store, topology, options, generation)
+    with _embedded(config, generation) if in_process else deployment.client() as trail:
+        send_all = partial(_send_all, trail, len(cases), arguments.concurrency)
+        evaluation = Evaluation(cases, topology, send_all)
+        report = evaluation.report(str(labelled.path))
+        if arguments.ablate:
+            report.ablation, abnormal = ablate(evaluation, topology)
+            report.abnormal += abnormal
+    live = "the live corpus" if generation is None else f"generation {generation}"
+    report.corpus = "its own corpus" if is_aside else live
+    report.label_errors, report.overrides = errors, dict(config.overrides)
+    return evaluation, report
+
+
+def _embedded(config: Config, generation: int | None) -> Client:
+    from evitrail_workers.app.embedded import Embedded
+
+    return Embedded.of(config, generation)
+
+
+def _send_all(
+    trail: Client, count: int, concurrency: int, queries: Iterable[Query]
+) -> Iterator[Result]:
+    """One at a time, scoring a result never competes with the next query and skews its latency."""
+    results = trail.send_all(queries, concurrency) if concurrency > 1 else map(trail.send, queries)
+    with Progress("queries", count) as progress:
+        for result in results:
+            progress.advance()
+            yield result
+
+
+def _status(report: Report) -> int:
+    if errors := len(report.label_errors):
+        note(f"errors in the labels: {errors:,}, left out of the scores")
+    if report.abnormal:
+        first = report.abnormal[0]
+        note(
+            f"evitrail: {len(report.abnormal):,} queries were degraded or failed, so the scores "
+            f"understate the pipeline; {first.query} was {first.message}"
+        )
+    if regression := bool(report.comparison and report.comparison.regression):
+        note("evitrail: a regression against the baseline")
+    return int(regression or bool(report.abnormal))

@@ -1,0 +1,128 @@
+"""`evitrail why`."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+
+import msgspec
+
+from evitrail.queries import Query, parse_query
+from evitrail.traces import TraceEntry
+from evitrail_workers.app.config import Config
+from evitrail_workers.app.deployment import Deployment
+from evitrail_workers.diagnosis.explanation import Explanation, Past, Step
+from evitrail_workers.diagnosis.lookup import find_document
+from evitrail_workers.diagnosis.loss import listed
+from evitrail_workers.diagnosis.past import query_of
+from evitrail_workers.diagnosis.verdicts import BUDGET
+from evitrail_workers.diagnosis.why import explain
+from evitrail_workers.interfaces.cli.options import add_query_options, query_fields
+from evitrail_workers.interfaces.cli.output import print_json, printable, table
+from evitrail_workers.interfaces.cli.prose import set_options, shortened, wrapped
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("document", metavar="DOC_ID", help="an id, a title or a file's name")
+    parser.add_argument("--quote", metavar="TEXT", help="ask about this passage of the document")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--query", metavar="TEXT")
+    source.add_argument("--request", metavar="ID", help="a past one: see `evitrail requests`")
+    add_query_options(parser)
+    parser.add_argument("--json", action="store_true")
+
+
+def run(arguments: Namespace, config: Config) -> None:
+    deployment, past = Deployment(config), None
+    if arguments.request is not None:
+        with closing(deployment.trace_log()) as log:
+            past = log.entries(arguments.request)
+    query = _query(arguments, past, deployment)
+    doc_id = find_document(deployment.store, arguments.document)
+    with deployment.client() as trail:
+        explanation = explain(
+            trail.send,
+            deployment.store,
+            deployment.topology,
+            doc_id,
+            query,
+            quote=arguments.quote,
+            past=past,
+        )
+    if arguments.json:
+        print_json(explanation)
+    else:
+        print(printable("\n\n".join(filter(None, _paragraphs(explanation)))))
+
+
+def _query(arguments: Namespace, past: list[TraceEntry] | None, deployment: Deployment) -> Query:
+    """The options change what a past request is replayed with."""
+    event = {"text": arguments.query} if past is None else msgspec.to_builtins(query_of(past))
+    if BUDGET in deployment.query_settings:
+        event.pop("budget_tokens", None)
+    settings = event.get("settings", {}) | deployment.query_settings
+    return parse_query(event | query_fields(arguments) | {"settings": settings})
+
+
+def _paragraphs(explanation: Explanation) -> list[str]:
+    subject, past, now = _subject(explanation), explanation.past, explanation.now
+    if past is None:
+        return [subject, *_account(explanation), *_way_on(explanation)]
+    changes = wrapped(" ".join(past.changes) or "Neither the corpus nor the settings have changed.")
+    if now is None:
+        lead = wrapped(f"Then, it got no window ({past.error or 'it was told to stop early'}).")
+        return [subject, lead, changes, *_account(explanation, "Now: "), *_way_on(explanation)]
+    if (now.verdict, now.steps) == (explanation.verdict, explanation.steps):
+        same = f"{changes}\nA replay now gives the same ranks and verdict."
+        return [subject, *_account(explanation, "Then: "), same, *_way_on(now)]
+    then = _account(explanation, "Then: ")
+    return [subject, *then, changes, *_account(now, "Now: "), *_way_on(now)]
+
+
+def _subject(explanation: Explanation) -> str:
+    title = f" ({shortened(explanation.title, 70)})" if explanation.title else ""
+    lines = {
+        "document": explanation.doc_id + title,
+        "quote": explanation.quote and shortened(explanation.quote, 86),
+        "query": shortened(explanation.query, 86),
+        "request": explanation.past and _request(explanation.past),
+    }
+    return "\n".join(f"{name:<10}{value}" for name, value in lines.items() if value)
+
+
+def _request(past: Past) -> str:
+    return f"{past.request}, at {past.at}, {past.status}"
+
+
+def _account(explanation: Explanation, when: str = "") -> list[str]:
+    place = f", at {explanation.stage}" if explanation.stage else ""
+    verdict = f"{when}{explanation.verdict}{place}\n{wrapped(explanation.sentence)}"
+    rows = [
+        (step.stage, step.rank, step.kept, _remark(step, explanation)) for step in explanation.steps
+    ]
+    was_ranked = any(explanation.ranks.values()) or explanation.verdict == "not_recalled"
+    stages = table(("stage", "rank", "passed on", ""), rows) if was_ranked else ""
+    return [verdict, stages, *map(wrapped, explanation.warnings)]
+
+
+def _remark(step: Step, explanation: Explanation) -> str:
+    mark = "buried here" if explanation.verdict == "buried" else "lost here"
+    remarks = [f"<- {mark}"] * (step.stage == explanation.stage) + [shortened(step.note, 70)]
+    return "; ".join(filter(None, remarks))
+
+
+def _way_on(explanation: Explanation) -> list[str]:
+    fix = f"Fix: {set_options(explanation.fix)}\n" if explanation.fix else ""
+    return [_recall(explanation), fix + wrapped(explanation.remedy)]
+
+
+def _recall(explanation: Explanation) -> str:
+    """Shown where it says more than the table does."""
+    recall = explanation.recall
+    if all(explanation.ranks.get(r.retriever) == r.rank == r.original_rank for r in recall):
+        return ""
+    ranks = (
+        f"{found.retriever}{' (off)' * (not found.enabled)} {found.rank or 'none'}"
+        + f" ({found.original_rank or 'none'} with the original words alone)"
+        * (found.rank != found.original_rank)
+        for found in recall
+    )
+    return wrapped(f"Its rank in a search to depth {recall[0].depth:,}: {listed(ranks)}.")
