@@ -33,6 +33,8 @@ function table(header, rows) {
   return html("table", {}, html("thead", {}, row(header, "th")), html("tbody", {}, body));
 }
 
+const withCode = (text) =>
+  text.split("`").map((part, at) => (at % 2 ? html("code", {}, part) : part));
 const spaced = (name) => name.replaceAll("_", " ");
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const toneOf = (status) => ({ ok: "good", found: "good", degraded: "warn" })[status] ?? "bad";

@@ -81,7 +81,7 @@ function summaryOf(result) {
     muted(plural(result.evidence.length, "passage")),
     muted(plural(result.tokens, "token")),
     result.trace.length > 0 && muted(duration(extentOf(result.trace).total)),
-    html("span", { class: "muted", title: result.id }, `request ${result.id}`),
+    muted(`request ${result.id}`),
     (understood.variants ?? []).map((variant) => muted(`also searched ${variant}`)),
   ];
 }
@@ -104,8 +104,14 @@ function passageOf(item, result) {
       item.page && html("span", {}, `page ${item.page}`),
       hits.map((hit) => html("span", { title: hit.score && `score ${hit.score}` }, `${hit.retriever} #${hit.rank}`)),
     ),
-    html("p", { class: "text short", click: toggle }, item.text),
+    html("p", { class: "text short", click: toggle }, textOf(item)),
   );
+}
+
+// The card already names the headings, so they show only when the text is opened.
+function textOf({ text, headings }) {
+  const [leading] = headings.length ? text.match(/^(#+ .*\n+)*/) : [""];
+  return [html("span", { class: "leading" }, leading), text.slice(leading.length)];
 }
 
 // A source is the document's own text, so only a web address becomes a link.

@@ -85,8 +85,13 @@ function journeyOf(id, stages, placed, result) {
     ranks: [...ranks, item ? placed.indexOf(item) + 1 : null],
     title: told.join("\n"),
     tone: toneOfDocument(result, documentOf(id)),
-    label: item && `[${item.citation}] ${tail(item.title || item.doc_id, 28)}`,
+    label: item && `[${item.citation}] ${nameOf(item)}`,
   };
+}
+
+function nameOf({ headings, title, doc_id }) {
+  const letters = [...(headings.at(-1) ?? title)];
+  return letters.length > 28 ? `${letters.slice(0, 27).join("")}…` : letters.join("") || tail(doc_id, 28);
 }
 
 // Neighbouring chunks merge into one passage, which is named once.

@@ -106,7 +106,7 @@ function stageTable(status, stats, recent) {
     ];
   });
   const workers = status ? ["Backlog", "Oldest wait", "Ready"] : [];
-  return table(["Stage", "Throughput", "A second", "Work p50", "Work p95", "Wait p95", ...workers], rows);
+  return table(["Stage", "Throughput", "Per second", "Work p50", "Work p95", "Wait p95", ...workers], rows);
 }
 
 function requestTable(requests) {

@@ -11,13 +11,20 @@ async function explain(name) {
   if (!place.firstChild) show(place, muted("Running the question again…"));
   try {
     const explanation = await sendWhy("v1/why", { doc_id: name, query: view.query });
-    show(place, explanationOf(explanation));
+    const similar = explanation.verdict === "not_ingested" ? await documentsLike(name) : [];
+    if (similar.length === 1 && similar[0].id !== name) return explain(similar[0].id);
+    show(place, explanationOf(explanation), similar.length > 1 && choiceOf(similar));
     showRanks(explanation.doc_id);
   } catch (error) {
     if (error.name === "AbortError") return;
     show(place, notice("bad", error.message));
   }
   place.ariaBusy = false;
+}
+
+function choiceOf(documents) {
+  const choice = ({ id, title }) => html("button", { title, click: () => explain(id) }, id);
+  return html("p", { class: "facts" }, muted("Did you mean"), documents.slice(0, 8).map(choice));
 }
 
 function forgetWhy() {
@@ -30,9 +37,9 @@ function explanationOf({ verdict, stage, sentence, steps, remedy, fix, warnings,
   const tryIt = html("button", { type: "button", class: "for-operators", click: () => tryFix(fix, doc_id) }, "Try it");
   return [
     html("p", {}, pill(spaced(verdict), toneOf(verdict)), sentence),
-    steps.length > 0 && html("div", { class: "steps" }, steps.map((step) => stepOf(step, stage))),
+    steps.some((step) => step.rank) && html("div", { class: "steps" }, steps.map((step) => stepOf(step, stage))),
     (remedy || fix.length > 0) &&
-      html("p", { class: "facts" }, fix.map((each) => html("code", {}, each)), muted(remedy), fix.length > 0 && tryIt),
+      html("p", { class: "facts" }, fix.map((each) => html("code", {}, each)), muted(withCode(remedy)), fix.length > 0 && tryIt),
     warnings.map((warning) => notice("warn", warning)),
   ];
 }
@@ -52,9 +59,14 @@ async function tryFix(fix, id) {
   await explain(id);
 }
 
-async function suggestDocuments() {
-  const asked = [["search", byId("wanted").value], ...view.query.principals.map((tag) => ["principal", tag])];
+async function documentsLike(search, send = call) {
+  const asked = [["search", search], ...view.query.principals.map((tag) => ["principal", tag])];
   // Suggestions are a convenience: the box works without them.
-  const found = await sendSearch(`v1/documents?${new URLSearchParams(asked)}`).catch(() => null);
-  if (found) show(byId("documents"), found.documents.map((each) => html("option", { value: each.id }, each.title)));
+  const found = await send(`v1/documents?${new URLSearchParams(asked)}`).catch(() => null);
+  return found?.documents ?? [];
+}
+
+async function suggestDocuments() {
+  const documents = await documentsLike(byId("wanted").value, sendSearch);
+  show(byId("documents"), documents.map((each) => html("option", { value: each.id }, each.title)));
 }
