@@ -15,6 +15,9 @@ from evitrail_workers.corpus.store import Store
 from evitrail_workers.corpus.versions import Acls, applied
 from evitrail_workers.database import pages
 
+# Starts the error of an event that is sound, and may be stored if it is sent again.
+NOT_STORED = "not stored: "
+
 
 class Write(NamedTuple):
     event: Document

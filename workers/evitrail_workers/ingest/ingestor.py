@@ -9,14 +9,11 @@ from evitrail.errors import EvitrailError
 from evitrail_workers.corpus.reads import load_records
 from evitrail_workers.corpus.records import content_digest
 from evitrail_workers.corpus.resources import Resources
-from evitrail_workers.corpus.writes import Outdated, Write, commit
+from evitrail_workers.corpus.writes import NOT_STORED, Outdated, Write, commit
 from evitrail_workers.database import StoreUnavailable
 from evitrail_workers.ingest.preparer import Preparer
 
 log = logging.getLogger(__name__)
-
-# Starts the error of an event that was sound, and may be stored if it is sent again.
-NOT_STORED = "not stored: "
 
 
 class Ingestor:

@@ -1,15 +1,25 @@
 """Turns a path into document events, and tells which documents have left it."""
 
-import unicodedata
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from evitrail.documents import Document, Origin, acl_for, parse_document
 from evitrail.errors import InvalidInput
-from evitrail_workers.corpus.reads import Folder
-from evitrail_workers.ingest.readers import Problem, ReadOptions, SourceFile, read_file, walk
+from evitrail_workers.corpus.records import Record
+from evitrail_workers.corpus.versions import is_within
+from evitrail_workers.ingest.origins import Origins
+from evitrail_workers.ingest.readers import (
+    Problem,
+    ReadOptions,
+    SourceFile,
+    holds_records,
+    read_file,
+    walk,
+)
 
 
 class Located(NamedTuple):
@@ -17,86 +27,112 @@ class Located(NamedTuple):
     document: Document
 
 
+class Changes(NamedTuple):
+    items: Iterator[Located | Problem]
+    # Unknown where a file may hold many documents.
+    total: int | None = None
+
+
 @dataclass
 class _Read:
     """What one file gave, so that watching reads it again only once it has changed."""
 
     signature: tuple[int, ...]
-    ids: set[str]
+    ids: set[str] = field(default_factory=set)
     is_whole: bool = True
 
 
 class Source:
-    """A file or folder. One inside a folder that was synced before keeps that folder's ids."""
+    """A file or folder. The data folder `home` is never read as part of it."""
 
     def __init__(
-        self,
-        path: Path,
-        known: Mapping[str, Folder],
-        options: ReadOptions,
-        name: str | None,
-        acl: list[str] | None,
+        self, path: Path, origins: Origins, options: ReadOptions, acl: list[str] | None, home: Path
     ) -> None:
         if not path.exists():
             raise InvalidInput(f"{path} does not exist")
-        self.path, self.is_folder, self._options, self._acl = path, path.is_dir(), options, acl
-        own = path.resolve() if self.is_folder else path.parent.resolve()
-        outer = None if name else _synced_around(own, known)
-        self._root = Path(known[outer].path) if outer else own
-        self.name = unicodedata.normalize("NFC", name or outer or own.name)
-        self._prefix = unicodedata.normalize(
-            "NFC", "".join(f"{part}/" for part in own.relative_to(self._root).parts)
-        )
-        earlier = known.get(self.name)
-        self._rival = None if name or not earlier else _rival(Path(earlier.path), self._root)
-        self._remembered = earlier.acls if earlier else {}
-        self._is_synced = self.is_folder or bool(outer)
+        self.path, self.is_folder, self._origins = path, path.is_dir(), origins
+        self._options, self._acl = options, acl
+        own, home = path.resolve(), home.resolve()
+        self._home = f"{home.relative_to(own).as_posix()}/" if own in home.parents else None
         self._files: dict[str, _Read] = {}
-        self._unreadable: list[str] = []
+        self._problems: list[Problem] = []
+        if self.is_folder:
+            self._check_name()
 
-    @property
-    def folder(self) -> Folder:
-        return Folder(str(self._root), self._remembered, not self._is_synced)
-
-    def changes(self) -> Iterator[Located | Problem]:
+    def changes(self) -> Changes:
         """The events of every file that has appeared or changed since the last call."""
-        earlier, self._files, self._unreadable = self._files, {}, []
-        for found in walk(self.path, name=self.name):
-            if isinstance(found, Problem):
-                self._unreadable += [] if found.skipped else [found.where]
-                yield found
+        earlier, reported = self._files, set(self._problems)
+        self._files, self._problems, changed = {}, [], []
+        for found in walk(self.path, name=self._origins.name):
+            relative = found.where if isinstance(found, Problem) else found.relative
+            if self._home and relative.startswith(self._home):
                 continue
-            relative = self._prefix + found.relative
-            file, signature = (
-                replace(found, id=f"{self.name}/{relative}", relative=relative),
-                _signature(found.path),
-            )
-            if relative in earlier and earlier[relative].signature == signature:
-                self._files[relative] = earlier[relative]
-            else:
-                self._files[relative] = _Read(signature, set())
-                yield from self._read(file, self._files[relative])
+            if isinstance(found, Problem):
+                self._problems.append(found)
+                continue
+            relative, signature = self._origins.prefix + relative, _signature(found.path)
+            if (read := earlier.get(relative)) is None or read.signature != signature:
+                read = _Read(signature)
+                changed.append(replace(found, relative=relative))
+            self._files[relative] = read
+        problems = [problem for problem in self._problems if problem not in reported]
+        has_records = any(holds_records(file.path) for file in changed)
+        return Changes(self._items(problems, changed), None if has_records else len(changed))
 
-    def departed(self, stored: Mapping[str, str]) -> list[str]:
-        """Of the folder's stored ids and their files, those that are certainly gone from it."""
-        present = {id for read in self._files.values() for id in read.ids}
-        if not present:
+    def read_again(self, ids: set[str] | None = None) -> None:
+        """The next call of `changes` reads the files of these documents, or all files."""
+        for read in self._files.values():
+            if ids is None or read.ids & ids:
+                read.signature = (-1,)
+
+    def departed(self) -> list[str]:
+        """The stored documents that are certainly gone from the folder."""
+        if not any(read.ids for read in self._files.values()):
             raise InvalidInput(f"{self.path} has no readable documents, so nothing was pruned")
-        if self._unreadable:
-            raise InvalidInput(f"{self._unreadable[0]} can't be listed, so nothing was pruned")
+        if unlisted := [problem.where for problem in self._problems if not problem.skipped]:
+            raise InvalidInput(f"{unlisted[0]} can't be listed, so nothing was pruned")
         return sorted(
             id
-            for id, file in stored.items()
-            if file.startswith(self._prefix)
-            and id not in present
-            and (file not in self._files or self._files[file].is_whole)
+            for id, file in self.unseen().items()
+            if file not in self._files or self._files[file].is_whole
         )
 
+    def unseen(self) -> dict[str, str]:
+        """The folder's stored documents that no file gave this time, each with its file."""
+        present = {id for read in self._files.values() for id in read.ids}
+        return {id: file for id, file in self._origins.stored().items() if id not in present}
+
+    def restrictions(self, unseen: Iterable[tuple[Record, str]]) -> Iterator[Located]:
+        """A folder's new permissions also reach the documents whose files weren't read."""
+        for record, file in unseen:
+            origin = self._origins.of(file)
+            remembered = self._origins.remembered(origin.folder)
+            acl = acl_for(origin.file, origin.acls)
+            if (
+                acl is None
+                or acl == record.acl
+                or acl != acl_for(origin.file, remembered | origin.acls)
+            ):
+                continue
+            had_the_folders = record.acl == record.synced_acl == acl_for(origin.file, remembered)
+            if had_the_folders or is_within(acl, record.acl or []):
+                origin = structs.replace(origin, acl=acl)
+                yield Located(file, Document(id=record.id, acl=acl, synced_from=origin))
+
+    def _items(
+        self, problems: list[Problem], files: list[SourceFile]
+    ) -> Iterator[Located | Problem]:
+        yield from problems
+        for file in files:
+            yield from self._read(file, self._files[file.relative])
+
     def _read(self, file: SourceFile, read: _Read) -> Iterator[Located | Problem]:
+        origin = self._origins.of(file.relative)
+        file = replace(file, id=f"{origin.folder}/{origin.file}")
         for item in read_file(file, self._options):
             if not isinstance(item, Problem):
                 try:
-                    document = self._document(file, parse_document(item.event))
+                    document = self._placed(parse_document(item.event), file, origin)
                     read.ids.add(document.id)
                     yield Located(item.where, document)
                     continue
@@ -105,37 +141,23 @@ class Source:
             read.is_whole &= item.skipped
             yield item
 
-    def _document(self, file: SourceFile, document: Document) -> Document:
-        given = {self._prefix: self._acl} if self._acl is not None and self.is_folder else {}
-        # A subfolder that was given permissions of its own keeps them.
-        is_ours = (
-            not self.is_folder or acl_for(file.relative, self._remembered | given) is self._acl
-        )
-        if document.acl is None and not document.deleted and is_ours:
+    def _placed(self, document: Document, file: SourceFile, origin: Origin) -> Document:
+        """A folder's `--acl` travels in the origin. One for a single file is the event's own."""
+        is_export = document.synced_from is not None
+        if not is_export and (self._origins.is_synced or document.id == file.id):
+            self._check_name()
+            is_plain = document.body is not None and document.version is None
+            document.synced_from = structs.replace(origin, acl=document.acl if is_plain else None)
+        if document.acl is None and not document.deleted and (is_export or not self.is_folder):
             document.acl = self._acl
-        if document.synced_from is None and (self._is_synced or document.id == file.id):
-            if self._rival:
-                raise InvalidInput(
-                    f"the name {self.name!r} belongs to {self._rival}; choose another with --name"
-                )
-            document.synced_from = Origin(
-                self.name, file.relative, str(self._root), given, not self._is_synced
-            )
         return document
 
-
-def _synced_around(folder: Path, known: Mapping[str, Folder]) -> str | None:
-    around = [
-        name
-        for name, found in known.items()
-        if not found.files_only and folder.is_relative_to(found.path)
-    ]
-    return max(around, key=lambda name: len(known[name].path), default=None)
-
-
-def _rival(earlier: Path, root: Path) -> Path | None:
-    """Another folder of the same name. One that is gone has moved, or was on another machine."""
-    return earlier if earlier != root and earlier.is_dir() else None
+    def _check_name(self) -> None:
+        if rival := self._origins.rival:
+            raise InvalidInput(
+                f"the name {self._origins.name!r} belongs to {rival}; "
+                f"choose another for {self.path} with --name"
+            )
 
 
 def _signature(path: Path) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """Files in, document events out. What can't be read comes back as a `Problem`, never raised."""
 
-from .files import read_file
+from .files import holds_records, read_file, read_stream
 from .folders import walk
 from .rows import read_lines, read_rows
 from .shapes import Problem, ReadOptions, Record, Row, SourceFile
@@ -12,9 +12,11 @@ __all__ = [
     "Record",
     "Row",
     "SourceFile",
+    "holds_records",
     "normalise_timestamp",
     "read_file",
     "read_lines",
     "read_rows",
+    "read_stream",
     "walk",
 ]

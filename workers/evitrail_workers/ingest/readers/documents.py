@@ -1,7 +1,7 @@
 """Turns a whole file into one document event."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,14 +13,14 @@ from .guards import MAX_TEXT_CHARS, check_file_size, check_storable, check_text_
 from .kinds import Kind
 from .markdown import first_heading
 from .records import link
-from .shapes import Content, Fields, ReadOptions, SourceFile
+from .shapes import Content, Fields, Problem, ReadOptions, Record, SourceFile
 from .timestamps import normalise_timestamp
 
 # What programs put in the properties when the author gave no title.
 _NO_TITLE = re.compile(r"\(?(untitled|anonymous|(word )?document)\W*\d*|microsoft \w+ - .*", re.I)
 
 
-def document_event(file: SourceFile, kind: Kind, options: ReadOptions) -> Fields:
+def read_document(file: SourceFile, kind: Kind, options: ReadOptions) -> Iterator[Record | Problem]:
     content = _content(file.path, kind, options)
     event = {
         "id": file.id,
@@ -33,7 +33,9 @@ def document_event(file: SourceFile, kind: Kind, options: ReadOptions) -> Fields
         **content.fields,
     }
     check_storable(event)
-    return event
+    yield Record(file.relative, event)
+    if content.left_out:
+        yield Problem(file.relative, content.left_out, skipped=True, in_part=True)
 
 
 def _content(path: Path, kind: Kind, options: ReadOptions) -> Content:

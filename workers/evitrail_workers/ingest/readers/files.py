@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
 
 from evitrail.errors import InvalidInput
 
 from .decoding import read_text
-from .documents import document_event
+from .documents import read_document
 from .guards import MAX_FILE_BYTES, MAX_TEXT_CHARS, guarded
 from .kinds import Kind, kind_of, why_unsupported
 from .permissions import permission_key
 from .records import RecordReader
+from .rows import read_lines
 from .shapes import DEFAULT_OPTIONS, Problem, ReadOptions, Record, Row, SourceFile
+
+_RECORD_KINDS = (Kind.TABLE, Kind.JSON, Kind.JSON_LINES)
 
 
 def read_file(
@@ -21,6 +26,18 @@ def read_file(
     return guarded(file.relative, _read(file, options))
 
 
+def read_stream(stream: BinaryIO, where: str, options: ReadOptions) -> Iterator[Record | Problem]:
+    """The document events of a JSON Lines stream, each as soon as its line arrives."""
+    reader = RecordReader(options)
+    return guarded(
+        where, reader.records(read_lines(stream, where, options, columns=reader.columns))
+    )
+
+
+def holds_records(path: Path) -> bool:
+    return kind_of(path) in _RECORD_KINDS
+
+
 def _read(file: SourceFile, options: ReadOptions) -> Iterator[Record | Problem]:
     kind = kind_of(file.path)
     if kind is None:
@@ -28,10 +45,10 @@ def _read(file: SourceFile, options: ReadOptions) -> Iterator[Record | Problem]:
     reader = RecordReader(options)
     if kind is Kind.JSON and not file.named and _is_source_text(file, reader, options):
         kind = Kind.CODE
-    if kind in (Kind.TABLE, Kind.JSON, Kind.JSON_LINES):
+    if kind in _RECORD_KINDS:
         yield from reader.records(reader.rows(file))
     else:
-        yield Record(file.relative, document_event(file, kind, options))
+        yield from read_document(file, kind, options)
 
 
 def _is_source_text(file: SourceFile, reader: RecordReader, options: ReadOptions) -> bool:

@@ -20,17 +20,42 @@ _ENCRYPTED = (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY)
 # U+FFFE and U+0002 mark a word that was hyphenated at the end of a line.
 _NOT_TEXT = re.compile("[\0-\x08\x0e-\x1f\ufffe\uffff]")
 _DATE = re.compile(r"(?:D:)?(\d{8})(\d{4,6})?(?:([+-]\d\d)'?(\d\d)?)?")
+_STAMPED_WORDS, _PAGES_NAMED = 5, 20
 _SECTION_NUMBER = re.compile(r"^[\d.]+\s+")
 
 
 def read_pdf(path: Path) -> Content:
     with _PDFIUM, closing(_open(path)) as document:
         pages = _pages(document)
+        scans = [at + 1 for at, text in enumerate(pages) if _is_a_scan(document, at, text)]
         properties = document.get_metadata_dict()
     if not any(page.strip() for page in pages):
         raise InvalidInput("has no text, so it is probably a scan; run OCR on it first")
     dates = [_iso_date(properties.get(name, "")) for name in ("ModDate", "CreationDate")]
-    return Content("\f".join(pages), "paged", properties.get("Title"), dates)
+    return Content(
+        "\f".join(pages), "paged", properties.get("Title"), dates, left_out=_named(scans)
+    )
+
+
+def _is_a_scan(document: pdfium.PdfDocument, index: int, text: str) -> bool:
+    """A page that is mostly one picture, with no more text than a stamped page number."""
+    if len(text.split()) > _STAMPED_WORDS:
+        return False
+    with closing(document[index]) as page:
+        width, height = page.get_size()
+        pictures = [
+            image.get_bounds() for image in page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])
+        ]
+    area = sum((right - left) * (top - bottom) for left, bottom, right, top in pictures)
+    return area > width * height / 2 if text.strip() else bool(pictures)
+
+
+def _named(scans: list[int]) -> str | None:
+    if not scans:
+        return None
+    listed = ", ".join(map(str, scans[:_PAGES_NAMED])) + ", …" * (len(scans) > _PAGES_NAMED)
+    pages = f"pages {listed} look like scans" if scans[1:] else f"page {listed} looks like a scan"
+    return f"{pages}; run OCR on the file to include that text"
 
 
 def _open(path: Path) -> pdfium.PdfDocument:

@@ -25,14 +25,14 @@ class RecordReader:
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
         chosen = filter(None, (options.id_field, options.title_field, *options.text_fields))
-        self._columns = [*chosen, *EVENT_FIELDS]
-        spelling = Names(self._columns).spelling
+        self.columns = [*chosen, *EVENT_FIELDS]
+        spelling = Names(self.columns).spelling
         self._ids = [spelling(options.id_field)] if options.id_field else ["id", "_id"]
         self._texts = [spelling(name) for name in options.text_fields] or ["text"]
         self._title = spelling(options.title_field or "title")
 
     def rows(self, file: SourceFile) -> Iterator[Row | Problem]:
-        return read_rows(file.path, self._options, columns=self._columns, where=file.relative)
+        return read_rows(file.path, self._options, columns=self.columns, where=file.relative)
 
     def is_record(self, row: Row) -> bool:
         content = (*self._texts, "chunks", "deleted", "acl")

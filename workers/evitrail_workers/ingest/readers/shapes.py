@@ -61,6 +61,8 @@ class Content:
     dates: Sequence[str] = ()
     """Best first. Those that aren't dates are passed over."""
     fields: Fields = field(default_factory=dict)
+    left_out: str | None = None
+    """What part of the file gave no text, and why."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +89,8 @@ class Problem:
     where: str
     cause: str
     skipped: bool = False
+    in_part: bool = False
+    """The rest of the file was read."""
 
     def __str__(self) -> str:
         return f"{self.where}: {self.cause}"

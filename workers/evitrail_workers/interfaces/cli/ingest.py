@@ -2,7 +2,8 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from evitrail.documents import Document, parse_document
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers.app.config import Config
 from evitrail_workers.app.deployment import Deployment
-from evitrail_workers.corpus.reads import Folder, files_of_folder, load_folders
-from evitrail_workers.ingest.readers import Problem, ReadOptions, read_lines
+from evitrail_workers.corpus.reads import files_of_folder, load_folders, load_records
+from evitrail_workers.corpus.store import Store
+from evitrail_workers.ingest.origins import Origins
+from evitrail_workers.ingest.readers import Problem, ReadOptions, holds_records, read_stream
 from evitrail_workers.ingest.sync import Located, Source
 from evitrail_workers.interfaces.cli.loading import DryRun, Load, Loader
 from evitrail_workers.interfaces.cli.output import note
@@ -38,56 +41,117 @@ def configure(parser: ArgumentParser) -> None:
     )
     add("--dry-run", action="store_true", help="list what would change")
     add("--watch", action="store_true", help="keep going as files change")
-    add("--id-field", metavar="NAME")
-    add("--text-field", action="append", metavar="NAME", default=[])
-    add("--title-field", metavar="NAME")
+    add("--id-field", metavar="NAME", help="the field of a record that holds its id")
+    add(
+        "--text-field",
+        action="append",
+        metavar="NAME",
+        default=[],
+        help="a field that holds its text; may be repeated",
+    )
+    add("--title-field", metavar="NAME", help="the field that holds its title")
     add("--date-order", choices=("dmy", "mdy"), help="how to read a date such as 01/02/2026")
     add("--encoding", help="default: UTF-8")
 
 
 def run(arguments: Namespace, config: Config) -> int:
+    _check(arguments)
     deployment = Deployment(config)
-    sources = _sources(arguments, deployment)
-    if arguments.dry_run:
-        return _sync(sources, arguments, deployment, DryRun(deployment.store))
+    store = _store(deployment, needed=arguments.prune or arguments.dry_run)
+    sync = _Sync(arguments, store, config.home)
+    if store and arguments.dry_run:
+        return sync.once(DryRun(store, require_acl=deployment.topology.corpus.require_acl))
     with deployment.client() as trail:
-        if not arguments.watch:
-            return _sync(sources, arguments, deployment, Load(trail))
-        for _ in _now_and_on_changes([source.path for source in sources]):
-            try:
-                _sync(sources, arguments, deployment, Load(trail), quiet=True)
-            except Unavailable as error:
-                note(f"evitrail: {error}")
-                sources = _sources(arguments, deployment)
-    return 0
+        new_load = partial(Load, trail, store, in_process=deployment.redis_url is None)
+        return sync.watch(new_load) if arguments.watch else sync.once(new_load())
 
 
-def _sources(arguments: Namespace, deployment: Deployment) -> list[Source]:
-    paths = [Path(path) for path in arguments.paths if path != "-"]
-    if arguments.name and len(paths) > 1:
+def _check(arguments: Namespace) -> None:
+    if arguments.name is not None and len(set(arguments.paths) - {"-"}) > 1:
         raise InvalidInput("--name takes one path at a time")
+    if arguments.name is not None and not arguments.name.strip():
+        raise InvalidInput("--name is blank")
+    if not all(tag.strip() for tag in arguments.acl or ()):
+        raise InvalidInput("--acl takes a tag, such as team:support, or '*' for everyone")
     if arguments.watch and "-" in arguments.paths:
         raise InvalidInput("--watch takes files and folders, not standard input")
-    known = _known_folders(deployment, needed=arguments.prune)
-    sources = []
-    for path in paths:
-        sources.append(
-            source := Source(path, known, _options(arguments), arguments.name, arguments.acl)
-        )
-        if arguments.prune and not source.is_folder:
-            raise InvalidInput(f"--prune takes folders, and {path} is a file")
-        known.setdefault(source.name, source.folder)
-    return sources
+    for path in arguments.paths:
+        if not path:
+            raise InvalidInput("a path is blank")
+        if arguments.prune and (path == "-" or Path(path).is_file()):
+            raise InvalidInput(f"--prune takes folders, and {path} is not one")
 
 
-def _known_folders(deployment: Deployment, *, needed: bool) -> dict[str, Folder]:
+def _store(deployment: Deployment, *, needed: bool) -> Store | None:
     """A host that reaches only Redis can still publish: workers apply folders' permissions."""
     try:
-        return load_folders(deployment.store)
+        return deployment.store
     except Unavailable:
         if needed or deployment.redis_url is None:
             raise
-        return {}
+        return None
+
+
+class _Sync:
+    def __init__(self, arguments: Namespace, store: Store | None, home: Path) -> None:
+        self._arguments, self._store = arguments, store
+        self._sources: list[Source] = []
+        self._refusals: set[str] = set()
+        known, options = load_folders(store) if store else {}, _options(arguments)
+        for path in (Path(path) for path in arguments.paths if path != "-"):
+            origins = Origins(path, dict(known), self._files_of, arguments.name, arguments.acl)
+            self._sources.append(Source(path, origins, options, arguments.acl, home))
+            # A file of records brings its own ids, so it takes no name.
+            if path.is_dir() or not holds_records(path):
+                known.setdefault(origins.name, origins.folder)
+
+    def once(self, loader: Loader) -> int:
+        self._pass(loader)
+        if not loader.counts.keys() - {"skipped"}:
+            loader.report(Problem(" ".join(self._arguments.paths), "no documents were found"))
+        note(loader.summary())
+        return int(bool(loader.counts["rejected"]))
+
+    def watch(self, new_load: Callable[[], Load]) -> int:
+        for _ in _now_and_on_changes([source.path for source in self._sources]):
+            load, retry = new_load(), None
+            try:
+                self._pass(load)
+                retry = load.to_retry
+            except Unavailable as error:
+                note(f"evitrail: {error}")
+            for source in self._sources:
+                source.read_again(retry)
+            if load.counts:
+                note(load.summary())
+        return 0
+
+    def _pass(self, loader: Loader) -> None:
+        if "-" in self._arguments.paths:
+            loader.load(_from_standard_input(self._arguments))
+        for source in self._sources:
+            loader.load(*source.changes())
+        reported, self._refusals = self._refusals, set()
+        for source in self._sources:
+            pruned = self._prune(source, loader, reported) if self._arguments.prune else []
+            if self._store and self._arguments.acl and source.is_folder:
+                files = source.unseen()
+                records = load_records(self._store, sorted(files.keys() - pruned))
+                loader.load(source.restrictions((each, files[id]) for id, each in records.items()))
+
+    def _prune(self, source: Source, loader: Loader, reported: set[str]) -> list[str]:
+        try:
+            departed = source.departed()
+        except InvalidInput as error:
+            self._refusals.add(str(error))
+            if str(error) not in reported:
+                loader.report(Problem("--prune", str(error)))
+            return []
+        loader.prune(departed)
+        return departed
+
+    def _files_of(self, folder: str) -> dict[str, str]:
+        return files_of_folder(self._store, folder) if self._store else {}
 
 
 def _options(arguments: Namespace) -> ReadOptions:
@@ -101,39 +165,18 @@ def _options(arguments: Namespace) -> ReadOptions:
     )
 
 
-def _sync(
-    sources: list[Source],
-    arguments: Namespace,
-    deployment: Deployment,
-    loader: Loader,
-    quiet: bool = False,
-) -> int:
-    if "-" in arguments.paths:
-        loader.load(_from_standard_input(arguments))
-    for source in sources:
-        loader.load(source.changes())
-    for source in sources if arguments.prune else ():
-        try:
-            loader.prune(source.departed(files_of_folder(deployment.store, source.name)))
-        except InvalidInput as error:
-            loader.load([Problem("--prune", str(error))])
-    if not quiet and not loader.counts:
-        loader.load([Problem(" ".join(arguments.paths), "no documents were found")])
-    if loader.counts:
-        note(loader.summary())
-    return bool(loader.counts["rejected"])
-
-
 def _from_standard_input(arguments: Namespace) -> Iterator[Located | Problem]:
-    for row in read_lines(sys.stdin.buffer, "stdin", _options(arguments)):
+    # Python can't exit while a thread is reading sys.stdin's own buffer.
+    stream = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
+    for item in read_stream(stream, "stdin", _options(arguments)):
         try:
             yield (
-                row
-                if isinstance(row, Problem)
-                else Located(row.where, _with_acl(row.values, arguments.acl))
+                item
+                if isinstance(item, Problem)
+                else Located(item.where, _with_acl(item.event, arguments.acl))
             )
         except InvalidInput as error:
-            yield Problem(row.where, str(error))
+            yield Problem(item.where, str(error))
 
 
 def _with_acl(event: dict[str, Any], acl: list[str] | None) -> Document:
@@ -151,7 +194,12 @@ def _now_and_on_changes(paths: list[Path]) -> Iterator[object]:
     note("watching for changes")
     yield None
     yield from watchfiles.watch(
-        *paths, debounce=500, rust_timeout=5_000, yield_on_timeout=True, watch_filter=_is_visible
+        *paths,
+        ignore_permission_denied=True,
+        debounce=500,
+        rust_timeout=5_000,
+        yield_on_timeout=True,
+        watch_filter=_is_visible,
     )
 
 
