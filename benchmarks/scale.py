@@ -1,0 +1,207 @@
+"""Build time, query time, recall and a new replica's start, on a generated corpus.
+
+    python -m benchmarks.scale build FOLDER CHUNKS
+    python -m benchmarks.scale queries FOLDER
+    python -m benchmarks.scale replica FOLDER [--empty-disk]
+
+A million chunks take about 4 GB of disk. Needs Linux, for the memory figures.
+"""
+
+import argparse
+import json
+import multiprocessing
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import sqlalchemy as sql
+
+from benchmarks import synthetic
+from evitrail import Client
+from evitrail_workers import Embedded
+from evitrail_workers.app.config import Config
+from evitrail_workers.app.embedded import InProcessTransport
+from evitrail_workers.corpus import tables
+from evitrail_workers.corpus.segment import Slice
+from evitrail_workers.corpus.snapshots import Snapshots
+from evitrail_workers.corpus.store import Store
+
+QUERIES, WARM_UP = 200, 10
+FILTERS = {"none": None, **synthetic.FILTERS}
+TOP_TEN = {"rerank.depth": 10, "selection.budget_tokens": 100_000, "selection.per_document": 0}
+
+
+def build(home, chunks):
+    """Each step has a process of its own, so that its peak memory is its own."""
+    spawn = multiprocessing.get_context("spawn")
+    for step in ("ingest", "lexical", "dense", "graph"):
+        with ProcessPoolExecutor(1, spawn) as pool:
+            report(
+                step=step, chunks=chunks, **pool.submit(_timed_step, step, home, chunks).result()
+            )
+    sizes = [path.stat().st_size for path in home.rglob("*") if path.is_file()]
+    report(disk_mb=sum(sizes) / 1e6, store_mb=(home / "store.db").stat().st_size / 1e6)
+
+
+def _timed_step(step, home, chunks):
+    config, started = Config.load(None, synthetic.SETTINGS, home=home), time.perf_counter()
+    if step == "ingest":
+        # Unlike `Embedded`, this builds no snapshot as it closes.
+        with Client(InProcessTransport(config)) as trail:
+            synthetic.ingest(trail, chunks)
+    else:
+        part = Slice("lexical" if step == "lexical" else "dense")
+        snapshots = Snapshots(Store(config.store_url), home / "snapshots", 1, part)
+        snapshots.rebuild(
+            graph_above=config.topology.corpus.exact_up_to if step == "graph" else None
+        )
+    return {
+        "wall_s": time.perf_counter() - started,
+        "cpu_s": time.process_time(),
+        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    }
+
+
+def queries(home):
+    """Candidate generation is the lexical stage's time plus the dense stage's."""
+    with Embedded(synthetic.SETTINGS, home=home) as trail:
+        exact = _Exact(trail.transport.resources.store)
+        for seed, (name, filter) in enumerate(FILTERS.items()):
+            texts = synthetic.queries(WARM_UP + QUERIES, seed)
+            times = np.array([_timed_query(trail, text, filter) for text in texts][WARM_UP:])
+            lexical, dense, whole = times.T
+            wanted = exact.top_ten(texts[WARM_UP:], filter)
+            found = [_top_ten(trail, text, filter) for text in texts[WARM_UP:]]
+            report(
+                filter=name,
+                candidates_p50_ms=np.median(lexical + dense),
+                candidates_p99_ms=np.percentile(lexical + dense, 99),
+                lexical_p50_ms=np.median(lexical),
+                dense_p50_ms=np.median(dense),
+                whole_query_p50_ms=np.median(whole),
+                recall_at_10=np.mean(
+                    [len(a & b) / len(a) for a, b in zip(wanted, found, strict=True)]
+                ),
+            )
+
+
+def _timed_query(trail, text, filter):
+    started = time.perf_counter()
+    result = _ask(trail, text, filter=filter, profile="fast")
+    elapsed = {span.stage: span.elapsed_ms for span in result.trace}
+    return elapsed["lexical"], elapsed["dense"], (time.perf_counter() - started) * 1000
+
+
+def _top_ten(trail, text, filter):
+    result = _ask(trail, text, filter=filter, profile="dense", settings=TOP_TEN)
+    return {id for evidence in result.evidence for id in evidence.chunk_ids}
+
+
+def _ask(trail, text, **fields):
+    result = trail.ask(text, deadline_ms=60_000, **fields)
+    assert result.status == "ok", result
+    return result
+
+
+class _Exact:
+    """Brute force over the store's vectors, with none of the index's code."""
+
+    def __init__(self, store):
+        chunk, document = tables.chunks.c, tables.documents.c
+        buckets = dict(store.database.fetch(sql.select(document.id, document.metadata)))
+        ids, owners, vectors = zip(
+            *store.database.fetch(sql.select(*chunk["id", "doc_id", "vector"])), strict=True
+        )
+        self._ids, self._buckets = ids, np.array([buckets[id]["bucket"] for id in owners])
+        self._vectors = (
+            np.frombuffer(b"".join(vectors), "<f2").reshape(len(ids), -1).astype(np.float32)
+        )
+
+    def top_ten(self, texts, filter):
+        rows = np.flatnonzero(self._buckets < (filter["bucket"]["$lt"] if filter else np.inf))
+        scores = synthetic.ClusteredEmbedder().embed(texts) @ self._vectors[rows].T
+        tops = (np.argpartition(-each, min(10, len(rows) - 1))[:10] for each in scores)
+        return [{self._ids[row] for row in rows[top]} for top in tops]
+
+
+def replica(home, empty_disk):
+    """A process with both indexes, from its launch to its first answer, beside one that serves."""
+    with tempfile.TemporaryDirectory() as empty, Embedded(synthetic.SETTINGS, home=home) as first:
+        _answer_all(first)
+        command = [
+            sys.executable,
+            "-m",
+            __spec__.name,
+            "serve",
+            home,
+            empty if empty_disk else home,
+        ]
+        started = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
+            first_answer_s = time.perf_counter() - started
+            report(
+                empty_disk=empty_disk,
+                first_answer_s=first_answer_s,
+                **json.loads(process.stdout.readline()),
+            )
+
+
+def serve(home, own_home):
+    with closing(
+        Embedded(synthetic.SETTINGS, home=own_home, store_url=f"sqlite:///{home}/store.db")
+    ) as trail:
+        assert _ask(trail, synthetic.queries(1)[0], profile="fast").evidence
+        print(flush=True)
+        cpu_s = time.process_time()
+        _answer_all(trail)
+        memory = Path("/proc/self/smaps_rollup").read_text()
+        sizes = {
+            name: int(kb) / 1024 for name, kb in re.findall(r"^(\w+):\s+(\d+) kB", memory, re.M)
+        }
+        report(
+            cpu_s=cpu_s,
+            private_mb=sizes["Private_Clean"] + sizes["Private_Dirty"],
+            anonymous_mb=sizes["Anonymous"],
+        )
+
+
+def _answer_all(trail):
+    for filter in FILTERS.values():
+        for text in synthetic.queries(25):
+            _ask(trail, text, filter=filter, profile="fast")
+
+
+def report(**figures):
+    rounded = {
+        name: round(value, 3) if isinstance(value, float) else value
+        for name, value in figures.items()
+    }
+    print(json.dumps(rounded), flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    commands = parser.add_subparsers(required=True)
+    parsers = {run: commands.add_parser(run.__name__) for run in (build, queries, replica, serve)}
+    for run, command in parsers.items():
+        command.add_argument("home", type=lambda path: Path(path).absolute())
+        command.set_defaults(run=run)
+    parsers[build].add_argument("chunks", type=int)
+    parsers[replica].add_argument("--empty-disk", action="store_true")
+    parsers[serve].add_argument("own_home")
+    arguments = vars(parser.parse_args())
+    arguments.pop("run")(**arguments)
+
+
+if __name__ == "__main__":
+    main()
