@@ -122,7 +122,9 @@ class Client:
         Another thread reads `events`, so a result never waits for the next of them.
         """
         sending = _Sending(max(1, concurrency))
-        threading.Thread(target=sending.feed, args=[events, self._begin], daemon=True).start()
+        threading.Thread(
+            target=sending.feed, args=[events, self._start_sending], daemon=True
+        ).start()
         try:
             yield from sending.results()
         finally:
@@ -149,7 +151,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _begin(self, event: QueryEvent | Result) -> Future[Result]:
+    def _start_sending(self, event: QueryEvent | Result) -> Future[Result]:
         return self._start(_given(event) if isinstance(event, Result) else self._client.send(event))
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:

@@ -75,7 +75,11 @@ def unreachable(url: str, cause: object) -> Unavailable:
 def redacted(url: str) -> str:
     """The URL without its credentials and options, either of which can hold a password."""
     scheme, separator, rest = url.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}" if separator else "(not a URL)"
+    if not separator:
+        return "(not a URL)"
+    address, _, options = rest.partition("?")
+    # With an @ after the ?, there is no telling which side of it is the secret.
+    return f"{scheme}://{'…' if '@' in options else address.rpartition('@')[2]}"
 
 
 def _split(url: str) -> SplitResult:
@@ -87,10 +91,8 @@ def _split(url: str) -> SplitResult:
         raise InvalidInput(
             f"a Redis URL starts with one of {', '.join(f'{s}://' for s in _SCHEMES)}"
         )
-    if (
-        parts.scheme != "unix"
-        and "@" in parts.path + parts.fragment + parts.query.partition("=")[0]
-    ):
+    after_host = parts.path + parts.fragment + parts.query.partition("=")[0]
+    if parts.scheme != "unix" and "@" in after_host:
         raise InvalidInput("percent-encode the special characters in the Redis URL's password")
     return parts
 

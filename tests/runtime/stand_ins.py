@@ -4,9 +4,12 @@ import os
 import signal
 import time
 
+from tests.support.servers import eventually
+
 from evitrail.envelope import Chosen, Ordering, Passage, Plan, Ranking, Shortlist, Variant, Window
 from evitrail.errors import Unavailable
 from evitrail.results import STAGES
+from evitrail_workers.database import StoreUnavailable
 from evitrail_workers.stages.stage import Stage, advance
 
 # With these, an envelope holds about 4 KB from fusion to selection.
@@ -40,8 +43,8 @@ class Trivial(Stage):
 class Obedient(Trivial):
     """Obeys words in the query: `fusion:sleep:0.5`, `dense:raise`, `rerank:die`, `lexical:down`.
 
-    A file in the working folder with such a name, like `dense:raise`, is a standing order, and
-    `fusion:unless:FILE` cancels the orders once that file exists.
+    `fusion:unless:FILE` cancels the later orders once that file exists. A file named `dense:cold`
+    in the working folder keeps that stage from warming.
     """
 
     def batch_limit(self):
@@ -49,8 +52,6 @@ class Obedient(Trivial):
 
     def warm(self, request=None):
         if os.path.exists(f"{self.name}:cold"):
-            from evitrail_workers.database import StoreUnavailable
-
             raise StoreUnavailable("the store is down")
 
     def run(self, envelope):
@@ -65,6 +66,8 @@ class Obedient(Trivial):
         match order:
             case "sleep":
                 time.sleep(float(value))
+            case "await":
+                eventually(lambda: os.path.exists(value), 60)
             case "note":
                 with open(value, "a") as notes:
                     print(os.getpid(), file=notes)

@@ -14,7 +14,7 @@ from evitrail.streams import Beat, Keys
 from evitrail.topology import Topology
 from evitrail_workers.app.config import Config
 from evitrail_workers.app.local import LocalDeployment
-from evitrail_workers.runtime.monitor import Monitor
+from evitrail_workers.runtime.monitor import LOCAL_SETTINGS, Monitor
 
 if TYPE_CHECKING:
     from evitrail_workers.corpus.store import Store
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _WORKERS_APPEAR_SECONDS, _COLLECTOR_SECONDS = 10, 3
-_LOCAL_SETTINGS = (".replicas", ".threads", ".device")
 
 
 class Deployment:
@@ -136,7 +135,7 @@ class Deployment:
             key: value
             for key, value in differences(config.topology, self.topology).items()
             if key in config.stated
-            and not key.endswith(_LOCAL_SETTINGS)
+            and not key.endswith(LOCAL_SETTINGS)
             and not key.startswith("http.")
         }
         asked_for = config.stated if config.names_file else set(map(spelling, config.overrides))

@@ -52,7 +52,7 @@ class Keeper:
         self._sweeper, self._closed = Sweeper(context), threading.Event()
         self._thread = threading.Thread(target=self._keep, name="keeper", daemon=True)
         self._workers: dict[str, Beat] = {}
-        self._beat_at, self._is_topology_stored, self._complaint = 0.0, False, ""
+        self._beat_at, self._is_topology_stored = 0.0, False
 
     def __enter__(self) -> Self:
         try:
@@ -80,14 +80,26 @@ class Keeper:
     def _keep(self) -> None:
         while not self._closed.is_set():
             try:
-                if self.session.trouble:
-                    self._complain(self.session.trouble)
-                    self._closed.wait(_RECONNECT_SECONDS)
-                    self._connect()
                 self._keep_session(self.session)
             except Exception as error:
                 self.session.end(error)
-                self.session.trouble = error if self._complaint else self.session.trouble
+            if self.session.trouble:
+                self._reconnect(self.session.trouble)
+
+    def _reconnect(self, trouble: BaseException) -> None:
+        """Each new cause is logged once."""
+        told = None
+        while not self._closed.wait(_RECONNECT_SECONDS):
+            if str(trouble) != told:
+                told, fault = str(trouble), None if isinstance(trouble, TROUBLE) else trouble
+                log.warning("reconnecting: %s", trouble, exc_info=fault)
+            try:
+                self._connect()
+            except Exception as error:
+                trouble = error
+            else:
+                log.info("connected again")
+                return
 
     def _connect(self) -> None:
         """The first beat makes the consumer group, so only then may the job have the session."""
@@ -96,15 +108,6 @@ class Keeper:
         self._is_topology_stored = False
         self._beat(session)
         self.session = session
-        if self._complaint:
-            log.info("connected again")
-        self._complaint = ""
-
-    def _complain(self, trouble: BaseException) -> None:
-        if str(trouble) != self._complaint:
-            cause = None if isinstance(trouble, TROUBLE) else trouble
-            log.warning("reconnecting: %s", trouble, exc_info=cause)
-        self._complaint = str(trouble)
 
     def _keep_session(self, session: Session) -> None:
         for beats in count(1):

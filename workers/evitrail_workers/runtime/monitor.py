@@ -7,9 +7,16 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from evitrail.errors import InvalidInput
+from evitrail.overrides import differences
 from evitrail.streams import Beat, DeadLetter, Keys, live_workers, milliseconds
 from evitrail.topology import Topology
 from evitrail.traces import TraceEntry
+
+# Settings in which one pool's replicas may differ.
+LOCAL_SETTINGS = (".replicas", ".threads", ".device")
+# How long an entry waits before its pool is a bottleneck, and runs before its worker is stuck.
+_NOTICEABLE_MS, _STUCK_MS = 100, 30_000
 
 
 class PoolStatus(Struct, kw_only=True):
@@ -45,21 +52,28 @@ class Monitor:
 
     def topology(self, workers: list[Beat]) -> Topology | None:
         """The topology that most workers run."""
-        data = self.redis.get(self.keys.topology(_commonest(workers))) if workers else None
-        return msgspec.json.decode(data, type=Topology) if data else None
+        return self._topology(_commonest(workers)) if workers else None
 
     def status(self, fallback: Topology, revision: int | None = None) -> Status:
         workers, now = self.workers(), self.now()
         topology = self.topology(workers) or fallback
-        revision = max([revision or 0, *(beat.revision or 0 for beat in workers)])
+        revision = max(
+            [revision or 0, *(beat.revision or beat.stored_revision or 0 for beat in workers)]
+        )
         parts = [part for name in topology.pools if name != "http" for part in topology.parts(name)]
         pools = [
             self._pool(part, [beat for beat in workers if beat.part == part], now, revision)
             for part in parts
         ]
-        problems = [*_missing(pools, topology), *_disagreements(workers)]
+        problems = [
+            *_missing(pools, topology),
+            *_stuck(workers),
+            *self._disagreements(workers, topology),
+        ]
         waiting = [
-            pool for pool in pools if pool.backlog > pool.replicas and pool.name != "collector"
+            pool
+            for pool in pools
+            if pool.backlog > pool.replicas and pool.oldest_wait_ms > _NOTICEABLE_MS
         ]
         slowest = max(waiting, key=lambda pool: pool.oldest_wait_ms, default=None)
         return Status(
@@ -92,11 +106,16 @@ class Monitor:
         after = "-"
         while entries := self.redis.xrange(self.keys.dead, after, "+", 20):
             for id, fields in entries:
-                yield id.decode(), msgspec.msgpack.decode(fields[b"data"], type=DeadLetter)
+                yield id.decode(), _letter(fields.get(b"data", b""))
             after = f"({entries[-1][0].decode()}"
+
+    def can_requeue(self, letter: DeadLetter) -> bool:
+        return letter.stream in (self.keys.queries, self.keys.documents)
 
     def requeue(self, id: str, letter: DeadLetter) -> None:
         """Adds before it deletes, so that a failure between them loses nothing."""
+        if not self.can_requeue(letter):
+            raise InvalidInput(f"{id} holds no event, only an envelope that can't be read")
         self.redis.xadd(letter.stream, letter.fields)
         self.discard(id)
 
@@ -106,18 +125,45 @@ class Monitor:
     def _pool(self, part: str, beats: list[Beat], now: float, revision: int) -> PoolStatus:
         stream = self.keys.input_of(part)
         oldest = self.redis.xrange(stream, count=1)
+        waiting_since = int(oldest[0][0].partition(b"-")[0]) if oldest else now
         revisions = [beat.revision for beat in beats if beat.revision is not None]
         return PoolStatus(
             name=part,
             replicas=len(beats),
             ready=sum(beat.ready for beat in beats),
-            backlog=self.redis.xlen(stream),
-            oldest_wait_ms=round(max(0.0, now - int(oldest[0][0].partition(b"-")[0])), 1)
-            if oldest
-            else 0.0,
+            backlog=self._uncollected(beats) if part == "collector" else self.redis.xlen(stream),
+            oldest_wait_ms=round(max(0.0, now - waiting_since), 1),
             cost_ms=max((beat.cost_ms for beat in beats), default=0.0),
             index_lag=revision - min(revisions) if revisions else None,
         )
+
+    def _uncollected(self, collectors: list[Beat]) -> int:
+        places = [beat.collected for beat in collectors if beat.collected is not None]
+        return max(0, int(self.redis.get(self.keys.sequence) or 0) - max(places)) if places else 0
+
+    def _topology(self, fingerprint: str) -> Topology | None:
+        """None also for a newer version's, which holds a value that we don't know."""
+        with suppress(msgspec.DecodeError):
+            data = self.redis.get(self.keys.topology(fingerprint)) or b""
+            return msgspec.json.decode(data, type=Topology)
+        return None
+
+    def _disagreements(self, workers: list[Beat], usual: Topology) -> Iterator[str]:
+        for beat in workers:
+            if beat.topology != _commonest(workers):
+                different = differences(self._topology(beat.topology) or usual, usual)
+                keys = [key for key in different if not key.endswith(LOCAL_SETTINGS)]
+                which = ", ".join(keys) or "it runs another version"
+                yield f"{_label(beat)} has settings that differ: {which}"
+        if len({beat.store for beat in workers if beat.store}) > 1:
+            yield "the workers use different stores; give them all one EVITRAIL_STORE_URL"
+
+
+def _letter(data: bytes) -> DeadLetter:
+    try:
+        return msgspec.msgpack.decode(data, type=DeadLetter)
+    except msgspec.DecodeError:
+        return DeadLetter("", "no worker wrote this letter", "", "", {"data": data})
 
 
 def _traces(entries: list[tuple[bytes, dict[bytes, bytes]]]) -> Iterator[TraceEntry]:
@@ -139,9 +185,11 @@ def _missing(pools: list[PoolStatus], topology: Topology) -> Iterator[str]:
             )
 
 
-def _disagreements(workers: list[Beat]) -> Iterator[str]:
+def _stuck(workers: list[Beat]) -> Iterator[str]:
     for beat in workers:
-        if beat.topology != _commonest(workers):
-            yield f"{beat.part} (pid {beat.pid} on {beat.host}) has settings that differ"
-    if len({beat.store for beat in workers if beat.store}) > 1:
-        yield "the workers use different stores; give them all one EVITRAIL_STORE_URL"
+        if beat.busy_ms > _STUCK_MS and beat.part != "ingest":
+            yield f"{_label(beat)} has been at one entry for {beat.busy_ms / 1000:.0f} s"
+
+
+def _label(beat: Beat) -> str:
+    return f"{beat.part} (pid {beat.pid} on {beat.host})"

@@ -9,6 +9,7 @@ from evitrail.streams import DeadLetter
 from evitrail_workers.app.config import Config
 from evitrail_workers.app.deployment import Deployment
 from evitrail_workers.interfaces.cli.output import note, print_json, table
+from evitrail_workers.runtime.monitor import Monitor
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -31,9 +32,24 @@ def run(arguments: Namespace, config: Config) -> None:
             return _print(letters, arguments.json)
         for id in set(ids) - letters.keys():
             raise InvalidInput(f"there is no dead letter {id}")
-        for id in ids or letters:
-            monitor.discard(id) if arguments.requeue is None else monitor.requeue(id, letters[id])
-    return note(f"{len(ids or letters)} {'discarded' if arguments.requeue is None else 'requeued'}")
+        if arguments.requeue is None:
+            return _discard(monitor, set(ids or letters))
+        return _requeue(monitor, letters, ids)
+
+
+def _discard(monitor: Monitor, ids: set[str]) -> None:
+    for id in ids:
+        monitor.discard(id)
+    note(f"{len(ids)} discarded")
+
+
+def _requeue(monitor: Monitor, letters: dict[str, DeadLetter], ids: list[str]) -> None:
+    events = [id for id, letter in letters.items() if monitor.can_requeue(letter)]
+    for id in (chosen := dict.fromkeys(ids or events)):
+        monitor.requeue(id, letters[id])
+    note(f"{len(chosen)} requeued")
+    if not ids and len(events) < len(letters):
+        note(f"{len(letters) - len(events)} hold no event, and can only be discarded")
 
 
 def _print(letters: dict[str, DeadLetter], as_json: bool) -> None:
