@@ -1,0 +1,124 @@
+"""The speed and cost of the stream runtime. Linux only; the load runs on the same cores."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+
+from tests.runtime.deployed import deployed
+from tests.runtime.stand_ins import Obedient, Trivial, everywhere
+from tests.support.models import MINILM, TINY
+
+from benchmarks import traffic
+from benchmarks.traffic import closed_loop, percentile, rate
+
+_PATIENT = {"deadline_ms": 60_000}
+
+
+def alone(folder, *, seconds=10, callers=256):
+    """all seven stages trivial, on `up`'s Redis with AOF and the collector on"""
+    with deployed(folder, everywhere(Trivial)) as deployment:
+        times = []
+        for _ in range(500):
+            time.sleep(0.005)
+            started = time.perf_counter()
+            assert deployment.client.ask("a").status == "ok"
+            times.append((time.perf_counter() - started) * 1000)
+        answers = closed_loop(deployment.url, callers, seconds + 1)
+        stats = deployment.cli.json("stats")
+    return {
+        "idle p50 ms": percentile(times, 0.5),
+        "idle p99 ms": percentile(times, 0.99),
+        "requests/s": rate(answers, 1, seconds + 1),
+        "statuses": Counter(answer.status for answer in answers),
+        "spans that the collector missed": stats["missed_spans"],
+    }
+
+
+def footprint(folder, *, embedder=MINILM, seconds=10):
+    """memory and idle CPU of the default topology, with real models on the example handbook"""
+    with traffic.with_handbook(folder, {"models.embedder": embedder}) as deployment:
+        closed_loop(deployment.url, 4, 3)
+        time.sleep(2)
+        pids = traffic.processes(deployment)
+        before = sum(map(traffic.cpu_seconds, pids.values()))
+        time.sleep(seconds)
+        used = sum(map(traffic.cpu_seconds, pids.values())) - before
+        memory = {name: round(traffic.pss_mb(pid)) for name, pid in pids.items()}
+    return {
+        "idle CPU, % of one core, all processes": round(100 * used / seconds, 2),
+        "PSS MB": sum(memory.values()),
+        "PSS MB by process": memory,
+    }
+
+
+def replicas(folder, *, seconds=12, threads=1):
+    """one rerank replica against two, with the real cross-encoder and a tiny embedder"""
+    settings = {
+        "models.embedder": TINY["models.embedder"],
+        "workers.rerank.threads": threads,
+        "rerank.skip": False,
+    }
+    with traffic.with_handbook(folder, settings) as deployment:
+        return _scaling(deployment, 2, seconds, None)
+
+
+def simulated(folder, *, seconds=8, count=16):
+    """one rerank replica against many, where the model is a sleep of 100 ms"""
+    with deployed(folder, everywhere(Obedient)) as deployment:
+        return _scaling(deployment, count, seconds, repeat("rerank:sleep:0.1"))
+
+
+def overload(folder, *, profile="fast", seconds=60, times=5.0):
+    """many times the capacity for a minute, with real models"""
+    settings = {"models.embedder": MINILM, "rerank.skip": False}
+    with traffic.with_handbook(folder, settings) as deployment, ThreadPoolExecutor() as threads:
+        url, pids = deployment.url, traffic.processes(deployment)
+        peak = rate(closed_loop(url, 64 if profile == "fast" else 4, 7, profile=profile), 1, 7)
+        calm = traffic.open_loop(url, [(peak / 5, 4)], profile=profile)
+        readings = threads.submit(_memory, deployment, pids, seconds)
+        answers = traffic.open_loop(url, [(times * peak, seconds), (peak / 5, 8)], profile=profile)
+        memory = readings.result()
+    usual = percentile([each.ms for each in calm], 0.95)
+    timely = [each for each in answers if each.ms <= 5_000]
+    # Reranked traffic is measured by its reranked results, though the others are useful too.
+    useful = rate(timely, 5, seconds)
+    return {
+        "peak requests/s": peak,
+        "offered/s": round(sum(each.sent < seconds for each in answers) / seconds, 1),
+        "ok/s": useful,
+        "share of the peak": round(useful / peak, 3),
+        "ok or degraded/s": rate(timely, 5, seconds, ("ok", "degraded")),
+        "statuses": Counter(each.status for each in answers),
+        "refusal p50 ms": percentile([a.ms for a in answers if a.status == "rejected"] or [0], 0.5),
+        "p95 ms when calm": usual,
+        "p50 ms in each second afterwards": [
+            percentile([a.ms for a in answers if 0 <= a.sent - seconds - at < 1] or [0], 0.5)
+            for at in range(8)
+        ],
+        **memory,
+    }
+
+
+def _memory(deployment, pids, seconds):
+    redis, workers = [], []
+    for _ in range(6):
+        time.sleep(seconds / 6)
+        redis.append(round(deployment.redis.info("memory")["used_memory"] / 2**20))
+        workers.append(round(sum(traffic.pss_mb(pids[name]) for name in pids if name != "redis")))
+    return {"Redis MB over time": redis, "workers' PSS MB over time": workers}
+
+
+def _scaling(deployment, count, seconds, texts):
+    rates = {}
+    for each in (1, count):
+        deployment.cli.run("scale", f"rerank={each}")
+        answers = closed_loop(deployment.url, 3 * each, seconds + 2, texts, **_PATIENT)
+        # From one answer to another, so that a slow rate isn't rounded to whole requests.
+        times = [a.answered for a in answers if a.status == "ok" and 2 < a.answered < seconds + 2]
+        rates[each] = round((len(times) - 1) / (times[-1] - times[0]), 2)
+    return {"requests/s by replicas": rates, "ratio": round(rates[count] / rates[1], 2)}
+
+
+if __name__ == "__main__":
+    traffic.main(__doc__, [alone, footprint, replicas, simulated, overload])

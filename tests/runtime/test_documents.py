@@ -1,0 +1,85 @@
+"""The documents stream: an event is answered only once the store has it."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from tests.runtime.deployed import KEYS, deployed
+from tests.support.models import TINY
+from tests.support.servers import RedisServer, eventually
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def _running(server, tmp_path_factory):
+    with deployed(tmp_path_factory.mktemp("documents"), TINY, server.url) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def deployment(_running):
+    yield _running
+    _running.assert_clean()
+
+
+def found(deployment, word):
+    return [item.doc_id for item in deployment.ask(word).evidence if word in item.text]
+
+
+def test_raw_events_are_stored_or_refused_by_name(deployment):
+    events = [
+        {"id": "a", "text": "otter census", "reply_to": "loader"},
+        {"id": "b", "text": "otter plan", "acls": ["board"], "reply_to": "loader"},
+        {"id": "a", "text": "otter draft", "version": 1, "reply_to": "loader"},
+    ]
+    for data in ("{", '{"text": "no id"}', *map(json.dumps, events)):
+        deployment.redis.xadd(KEYS.documents, {"data": data})
+    eventually(lambda: len(deployment.replies("loader")) == 3)
+    assert sorted((each["id"], each["status"]) for each in deployment.replies("loader")) == [
+        ("a", "stored"),
+        ("a", "superseded"),
+        ("b", "rejected"),
+    ]
+    assert found(deployment, "otter") == ["a"]
+    assert [letter.worker for _, letter in deployment.monitor.dead_letters()] == ["ingest"] * 2
+
+
+def test_events_that_redis_loses_are_sent_again_in_their_order(deployment, server):
+    events = [{"id": "c", "text": "walnut"}, {"id": "c", "text": "hazel"}]
+    for lose in (server.client.flushall, lambda: (server.stop(), server.start())):
+        with ThreadPoolExecutor() as threads, deployment.frozen("ingest"):
+            # Takes the read that the frozen worker had begun.
+            deployment.redis.xadd(KEYS.documents, {"data": '{"id": "z", "deleted": true}'})
+            storing = threads.submit(deployment.client.ingest, events)
+            eventually(lambda: server.client.xlen(KEYS.documents) == 3)
+            lose()
+        assert storing.result(60)[-1].status == "stored"
+        assert (found(deployment, "hazel"), found(deployment, "walnut")) == (["c"], [])
+
+
+def test_ingest_waits_for_a_full_redis_to_have_room(deployment, server):
+    server.client.config_set("maxmemory", 1)
+    with ThreadPoolExecutor() as threads:
+        storing = threads.submit(deployment.client.ingest, {"id": "d", "text": "heron"})
+        eventually(lambda: "errorstat_OOM" in server.client.info("errorstats"))
+        server.client.config_set("maxmemory", 0)
+    assert storing.result()[0].status == "stored"
+    assert found(deployment, "heron") == ["d"]
+
+
+def test_status_shows_an_index_that_lags(deployment):
+    def lag():
+        pools = deployment.monitor.status(None).pools
+        return next(pool.index_lag for pool in pools if pool.name == "lexical")
+
+    eventually(lambda: lag() == 0)
+    with deployment.frozen("lexical"):
+        deployment.client.ingest({"id": "e", "text": "badger"})
+        eventually(lambda: lag() != 0)
+    assert found(deployment, "badger") == ["e"]
+    eventually(lambda: lag() == 0)
