@@ -100,6 +100,19 @@ def test_the_trace_stream_comes_as_events(server):
     assert {(entry["request"], entry["detail"]) for entry in entries} == {("followed", None)}
 
 
+def test_a_listener_that_leaves_takes_its_connection_to_redis_with_it(on_streams):
+    def readers():
+        return {
+            each["id"] for each in on_streams.redis.client.client_list() if each["cmd"] == "xread"
+        }
+
+    on_streams.ask("rota")
+    before = readers()
+    with on_streams.http.stream("GET", "/v1/trace", headers=bearer("operator")):
+        listening = eventually(lambda: readers() - before)
+    eventually(lambda: not listening <= readers())
+
+
 def samples(server):
     families = text_string_to_metric_families(server.get("/metrics").text)
     return {(s.name, *sorted(s.labels.values())): s.value for f in families for s in f.samples}

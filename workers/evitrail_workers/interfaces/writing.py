@@ -34,7 +34,10 @@ def shown(caller: Caller, receipt: Receipt) -> Receipt:
     """How many chunks had to be embedded could tell what other documents hold."""
     if caller.is_operator:
         return receipt
-    return structs.replace(receipt, embedded=0, error=receipt.error and caller.told(receipt.error))
+    error = receipt.error
+    if error and "corpus.require_acl" not in error:
+        error = caller.told(error)
+    return structs.replace(receipt, embedded=0, error=error)
 
 
 def _checked(caller: Caller, event: Any) -> Document | Receipt:

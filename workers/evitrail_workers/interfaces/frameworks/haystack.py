@@ -33,8 +33,12 @@ class EvitrailRetriever:
     ) -> dict[str, Any]:
         """`filters` are in Haystack's syntax, and narrow the component's own `filter`."""
         filter = narrowed(self._fields.get("filter"), _translated(filters) if filters else None)
-        fields = self._fields | {"filter": filter}
-        fields |= {} if principals is None else {"principals": principals}
+        fixed = self._fields.get("principals")
+        # Where the component is an agent's tool, a model chooses these arguments.
+        if fixed is not None and not set(principals or ()) <= set(fixed):
+            raise InvalidInput("a run can only narrow the component's own principals")
+        stated = fixed if principals is None else principals
+        fields = self._fields | {"filter": filter, "principals": stated}
         found = retrieve(self._client, query, fields, self._top_k if top_k is None else top_k)
         documents = [
             Document(id=f.id, content=f.text, meta=f.metadata, score=f.score) for f in found

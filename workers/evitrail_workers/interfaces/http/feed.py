@@ -74,12 +74,13 @@ def _event(entry: TraceEntry, options: Following) -> bytes:
 @asynccontextmanager
 async def _listening(service: Service, inbox: _Inbox) -> AsyncIterator[None]:
     if service.in_process:
-        listeners = service.in_process.recorder.listeners
-        listeners.append(inbox.add)
+        # The list is replaced, not changed, since a query's thread may be going through it.
+        recorder = service.in_process.recorder
+        recorder.listeners = [*recorder.listeners, inbox.add]
         try:
             yield
         finally:
-            listeners.remove(inbox.add)
+            recorder.listeners = [each for each in recorder.listeners if each != inbox.add]
         return
     started, done = threading.Event(), threading.Event()
     threading.Thread(target=_follow, args=(service, inbox, started, done), daemon=True).start()

@@ -5,15 +5,13 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from evitrail import limits
-from evitrail.documents import Receipt, Tags
+from evitrail.documents import Receipt
 from evitrail.http_settings import Role
 from evitrail_workers.runtime.monitor import Status
 from evitrail_workers.traces.totals import Stats
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CHARACTERS, pattern=r"^[^\x00]*$")]
-QueryOrText = Annotated[
-    str | dict[str, Any], Meta(description="The question's text, or a whole query event.")
-]
+QueryOrText = str | dict[str, Any]
 
 
 class Receipts(Struct):
@@ -24,7 +22,7 @@ class Receipts(Struct):
 
 class Search(Struct, forbid_unknown_fields=True):
     search: Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")] = ""
-    principal: Tags = []
+    principal: Annotated[list[Name], Meta(max_length=100)] = []
     limit: Annotated[int, Meta(ge=1, le=200)] = 20
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from evitrail.documents import Document
+from evitrail.queries import Query
 from evitrail.traces import TraceEntry
 from evitrail_workers.interfaces.http.operations import OPERATIONS, Operation
 from evitrail_workers.interfaces.http.refusals import Problem
@@ -28,6 +29,8 @@ def document() -> Schema:
     schemas = components([Problem, TraceEntry, *(k for k in kinds if isinstance(k, type))])
     for name in ("Query", "Document"):
         del schemas[name]["properties"]["reply_to"]
+    for name in ("Why", "Mark"):
+        schemas[name]["properties"]["query"] = {"anyOf": [{"type": "string"}, reference(Query)]}
     paths: dict[str, Schema] = {}
     for operation in OPERATIONS:
         paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(operation)

@@ -30,10 +30,12 @@ async function* traceEntries(signal) {
   const response = await request("v1/trace", { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let read; !(read = await reader.read()).done; ) {
+  for (let read; !(read = await reader.read()).done;) {
     const events = (rest + read.value).split("\n\n");
     rest = events.pop();
-    yield events.filter((event) => event.startsWith("data:")).map((event) => JSON.parse(event.slice(5)));
+    yield events
+      .filter((event) => event.startsWith("data:"))
+      .map((event) => JSON.parse(event.slice(5)));
   }
 }
 

@@ -35,7 +35,10 @@ function rankChart(columns, journeys, rows) {
   return chart(
     Math.max(y(null), ...labelsAt.values()) + 12,
     "Rank at each stage",
-    deepest > rows && [svg("rect", { ...deepBand, class: "band" }), label(38, y(deepest) - 2, deepest, "end")],
+    deepest > rows && [
+      svg("rect", { ...deepBand, class: "band" }),
+      label(38, y(deepest) - 2, deepest, "end"),
+    ],
     ticks.map((rank) => label(38, y(rank), rank, "end")),
     label(38, y(null), "absent", "end"),
     columns.map((column, at) => columnAxis(column, x(at), y, rows)),
@@ -78,7 +81,10 @@ function journeyLine(journey, x, y, labelAt) {
     svg("circle", { cx, cy, r: journey.lost ? 2.8 : 3.8, class: isAbsent ? "absent" : null });
   return svg(
     "g",
-    { class: `journey ${journey.tone ?? ""} ${journey.lost ? "lost" : ""}`, ...picking(journey.pick) },
+    {
+      class: `journey ${journey.tone ?? ""} ${journey.lost ? "lost" : ""}`,
+      ...picking(journey.pick),
+    },
     svg("title", {}, journey.title),
     svg("path", { d: curves.map((curve) => curve.d).join(""), class: "target" }),
     curves.map((curve) => svg("path", curve)),
@@ -100,12 +106,22 @@ function barChart(name, rows, { most, tick, right = 600 } = {}) {
   const x = (value) => left + ((right - left) * value) / end;
   const bottom = rows.length * pitch + 2;
   const drawn = ({ from = 0, to, kind = "bar" }, y) =>
-    svg("rect", { x: x(from), y: y - 6, width: Math.max(1.5, x(to) - x(from)), height: 12, rx: 2, class: kind });
+    svg("rect", {
+      x: x(from),
+      y: y - 6,
+      width: Math.max(1.5, x(to) - x(from)),
+      height: 12,
+      rx: 2,
+      class: kind,
+    });
   const marks = tick ? roundSteps(end) : [];
   return chart(
     bottom + (tick ? 18 : 0),
     name,
-    marks.map((value) => [rule(x(value), 0, x(value), bottom), label(x(value), bottom + 9, tick(value), "middle")]),
+    marks.map((value) => [
+      rule(x(value), 0, x(value), bottom),
+      label(x(value), bottom + 9, tick(value), "middle"),
+    ]),
     rows.map((row, at) => {
       const y = 11 + at * pitch;
       const bars = row.bars.map((bar) => drawn(bar, y));
@@ -126,7 +142,12 @@ function sparkline(values) {
   const width = values.length - 1;
   return svg(
     "svg",
-    { class: "spark", viewBox: `0 0 ${width} 26`, preserveAspectRatio: "none", "aria-hidden": true },
+    {
+      class: "spark",
+      viewBox: `0 0 ${width} 26`,
+      preserveAspectRatio: "none",
+      "aria-hidden": true,
+    },
     svg("polygon", { points: `0,26 ${points} ${width},26` }),
     svg("polyline", { points }),
   );

@@ -28,7 +28,12 @@ const tile = (name, value, detail) =>
   html("div", { class: "card tile" }, muted(name), html("strong", {}, value), detail);
 
 function table(header, rows) {
-  const row = (cells, tag) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
+  const row = (cells, tag) =>
+    html(
+      "tr",
+      {},
+      cells.map((cell) => html(tag, {}, cell)),
+    );
   const body = rows.map((cells) => row(cells, "td"));
   return html("table", {}, html("thead", {}, row(header, "th")), html("tbody", {}, body));
 }

@@ -8,7 +8,10 @@ const sendQuery = latestOnly();
 function statedQuery() {
   const value = (id) => byId(id).value.trim();
   const query = { ...view.carried, text: value("question"), profile: value("profile") };
-  query.principals = value("principals").split(",").map((tag) => tag.trim()).filter(Boolean);
+  query.principals = value("principals")
+    .split(",")
+    .map((tag) => tag.trim())
+    .filter(Boolean);
   if (value("budget")) query.budget_tokens = Number(value("budget"));
   try {
     if (value("filter")) query.filter = JSON.parse(value("filter"));
@@ -62,7 +65,10 @@ function showResult(result) {
   show(byId("summary"), summaryOf(result));
   show(byId("window"), result.window);
   const passages = result.evidence.map((item) => passageOf(item, result));
-  show(byId("evidence"), passages.length ? passages : html("li", { class: "empty" }, "No evidence was found."));
+  show(
+    byId("evidence"),
+    passages.length ? passages : html("li", { class: "empty" }, "No evidence was found."),
+  );
   show(byId("labelled"));
   forgetWhy();
   if (view.isOperator) show(byId("timeline"), timelineOf(result.trace));
@@ -90,19 +96,33 @@ function passageOf(item, result) {
   const name = item.title || item.doc_id;
   const heading = item.headings.at(-1);
   const toggle = (event) => getSelection().isCollapsed && event.target.classList.toggle("short");
-  const hits = item.found_by.filter((hit, at, all) => all.findIndex((each) => each.retriever === hit.retriever) === at);
+  const hits = item.found_by.filter(
+    (hit, at, all) => all.findIndex((each) => each.retriever === hit.retriever) === at,
+  );
   return html(
     "li",
     { class: `passage ${toneOfDocument(result, item.doc_id)}` },
     html("span", { class: "citation" }, item.citation),
     html("h3", {}, name, heading && heading !== name && html("span", {}, ` › ${heading}`)),
-    html("button", { class: "mark for-operators", type: "button", "aria-pressed": false, "data-document": item.doc_id, click: markCorrect }, "✓ Correct"),
+    html(
+      "button",
+      {
+        class: "mark for-operators",
+        type: "button",
+        "aria-pressed": false,
+        "data-document": item.doc_id,
+        click: markCorrect,
+      },
+      "✓ Correct",
+    ),
     html(
       "div",
       { class: "facts muted" },
       sourceOf(item),
       item.page && html("span", {}, `page ${item.page}`),
-      hits.map((hit) => html("span", { title: hit.score && `score ${hit.score}` }, `${hit.retriever} #${hit.rank}`)),
+      hits.map((hit) =>
+        html("span", { title: hit.score && `score ${hit.score}` }, `${hit.retriever} #${hit.rank}`),
+      ),
     ),
     html("p", { class: "text short", click: toggle }, textOf(item)),
   );
@@ -121,7 +141,11 @@ function sourceOf({ source, doc_id }) {
 }
 
 async function markCorrect({ currentTarget: button }) {
-  const body = { query: view.query, doc_id: button.dataset.document, correct: button.ariaPressed !== "true" };
+  const body = {
+    query: view.query,
+    doc_id: button.dataset.document,
+    correct: button.ariaPressed !== "true",
+  };
   try {
     const marked = await call("v1/labels", { body });
     if (!button.isConnected) return;
@@ -129,7 +153,11 @@ async function markCorrect({ currentTarget: button }) {
       each.ariaPressed = marked.expect.includes(each.dataset.document);
     }
     const command = html("code", {}, `evitrail eval ${marked.file}`);
-    show(byId("labelled"), `${plural(marked.labels, "labelled question")}. Score them with `, command);
+    show(
+      byId("labelled"),
+      `${plural(marked.labels, "labelled question")}. Score them with `,
+      command,
+    );
   } catch (error) {
     showProblem(error);
   }

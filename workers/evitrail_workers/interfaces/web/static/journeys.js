@@ -23,7 +23,9 @@ function rankedStages(trace) {
   const later = LATER_STAGES.map((name) => spans.findLast((span) => span.stage === name));
   const others = [...LATER_STAGES, "understanding", "assembly"];
   const retrievers = new Map(
-    spans.filter((span) => !others.includes(span.stage) && !span.hop).map((span) => [span.stage, span]),
+    spans
+      .filter((span) => !others.includes(span.stage) && !span.hop)
+      .map((span) => [span.stage, span]),
   );
   const retrieved = [...retrievers.values()].map((span) => {
     const ranking = later[0]?.detail.retrieved?.[span.stage] ?? span.detail.ranking ?? [];
@@ -34,7 +36,9 @@ function rankedStages(trace) {
 
 function laterStage(span) {
   const { ranking = [], cuts = [] } = span.detail;
-  const reasons = new Map(cuts.flatMap((cut) => (cut.chunk_ids ?? []).map((id) => [id, cut.reason])));
+  const reasons = new Map(
+    cuts.flatMap((cut) => (cut.chunk_ids ?? []).map((id) => [id, cut.reason])),
+  );
   const verb = span.stage === "rerank" ? "reordered" : "kept";
   return {
     name: span.stage,
@@ -52,19 +56,35 @@ function rankChartOf(result, chosen, pick) {
   if (!fusion?.ranking.length) return html("p", { class: "muted" }, "No retriever found anything.");
   const last = stages.at(-1);
   // What selection dropped has no rank there, so it is drawn below what was kept.
-  if (last.name === "selection") last.ranking = [...new Set([...last.ranking, ...stages.at(-2).ranking.slice(0, stages.at(-2).kept)])];
+  if (last.name === "selection")
+    last.ranking = [
+      ...new Set([...last.ranking, ...stages.at(-2).ranking.slice(0, stages.at(-2).kept)]),
+    ];
   const rows = Math.min(MOST_ROWS, fusion.ranking.length, fusion.kept + NEAR_MISSES);
   const wanted = fusion.ranking.filter((id) => documentOf(id) === chosen).slice(0, 1);
-  const kept = fusion.ranking.filter((id) => last.ranking.slice(0, Math.min(rows, last.kept)).includes(id));
+  const kept = fusion.ranking.filter((id) =>
+    last.ranking.slice(0, Math.min(rows, last.kept)).includes(id),
+  );
   const placed = inWindowOrder(result);
-  const journeys = [...new Set([...fusion.ranking.slice(0, rows), ...kept, ...wanted])].map((id) => {
-    const journey = journeyOf(id, stages, placed, result);
-    const isChosen = documentOf(id) === chosen;
-    const tone = isChosen && journey.lost ? "chosen" : journey.tone;
-    return { ...journey, tone, layer: isChosen ? 2 : +!journey.lost, pick: () => pick(documentOf(id)) };
-  });
+  const journeys = [...new Set([...fusion.ranking.slice(0, rows), ...kept, ...wanted])].map(
+    (id) => {
+      const journey = journeyOf(id, stages, placed, result);
+      const isChosen = documentOf(id) === chosen;
+      const tone = isChosen && journey.lost ? "chosen" : journey.tone;
+      return {
+        ...journey,
+        tone,
+        layer: isChosen ? 2 : +!journey.lost,
+        pick: () => pick(documentOf(id)),
+      };
+    },
+  );
   const columns = [...stages, { name: "window", note: plural(placed.length, "passage") }];
-  return rankChart(columns, withOneLabelEach(journeys).sort((a, b) => a.layer - b.layer), rows);
+  return rankChart(
+    columns,
+    withOneLabelEach(journeys).sort((a, b) => a.layer - b.layer),
+    rows,
+  );
 }
 
 function journeyOf(id, stages, placed, result) {
@@ -74,7 +94,10 @@ function journeyOf(id, stages, placed, result) {
     const rank = stage.ranking.indexOf(id) + 1 || null;
     ranks.push(rank);
     if (stage.kept != null && !(rank && rank <= stage.kept)) {
-      const reason = stage.name === "fusion" ? `rank ${rank}, shortlist ${stage.kept}` : spaced(stage.reasons.get(id) ?? "dropped");
+      const reason =
+        stage.name === "fusion"
+          ? `rank ${rank}, shortlist ${stage.kept}`
+          : spaced(stage.reasons.get(id) ?? "dropped");
       const title = [...told, `${stage.name}: ${reason}`].join("\n");
       return { ranks, lost: true, title, label: `${tail(id, 34)} · ${reason}` };
     }
@@ -91,25 +114,34 @@ function journeyOf(id, stages, placed, result) {
 
 function nameOf({ headings, title, doc_id }) {
   const letters = [...(headings.at(-1) ?? title)];
-  return letters.length > 28 ? `${letters.slice(0, 27).join("")}…` : letters.join("") || tail(doc_id, 28);
+  return letters.length > 28
+    ? `${letters.slice(0, 27).join("")}…`
+    : letters.join("") || tail(doc_id, 28);
 }
 
 // Neighbouring chunks merge into one passage, which is named once.
 function withOneLabelEach(journeys) {
-  const isFirst = (journey, at) => journeys.findIndex((each) => each.label === journey.label) === at;
-  return journeys.map((journey, at) => (journey.lost || isFirst(journey, at) ? journey : { ...journey, label: "" }));
+  const isFirst = (journey, at) =>
+    journeys.findIndex((each) => each.label === journey.label) === at;
+  return journeys.map((journey, at) =>
+    journey.lost || isFirst(journey, at) ? journey : { ...journey, label: "" },
+  );
 }
 
 function extentOf(trace) {
   const timed = trace.filter((span) => span.started_at);
   const start = Math.min(...timed.map((span) => span.started_at - span.queued_ms));
-  return { start, total: Math.max(...timed.map((span) => span.started_at + span.elapsed_ms)) - start };
+  return {
+    start,
+    total: Math.max(...timed.map((span) => span.started_at + span.elapsed_ms)) - start,
+  };
 }
 
 function timelineOf(trace) {
   const { start } = extentOf(trace);
   const rows = trace.map((span) => {
-    const name = span.stage + (span.shard == null ? "" : `.${span.shard}`) + (span.hop ? " (hop 2)" : "");
+    const name =
+      span.stage + (span.shard == null ? "" : `.${span.shard}`) + (span.hop ? " (hop 2)" : "");
     if (!span.started_at) return { name, bars: [], text: "passed over" };
     const from = span.started_at - start;
     const bars = [

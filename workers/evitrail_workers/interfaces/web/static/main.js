@@ -5,7 +5,10 @@ let watching;
 
 function showTab() {
   const isLive = location.hash === "#live" && view.isOperator;
-  for (const [name, isShown] of [["live", isLive], ["explore", !isLive]]) {
+  for (const [name, isShown] of [
+    ["live", isLive],
+    ["explore", !isLive],
+  ]) {
     byId(name).hidden = !isShown;
     byId(`${name}-tab`).ariaCurrent = isShown;
   }
@@ -20,7 +23,10 @@ async function identify() {
   document.body.classList.toggle("operator", view.isOperator);
   show(byId("identity"), `${key} · ${role}`);
   byId("identity").hidden = !key;
-  show(byId("profile"), profiles.map((name) => html("option", {}, name)));
+  show(
+    byId("profile"),
+    profiles.map((name) => html("option", {}, name)),
+  );
   if (principals.length) byId("principals").placeholder = principals.join(", ");
   showTab();
 }

@@ -28,7 +28,10 @@ function lossChart() {
     text: plural(count, "document"),
     bars: [{ to: count, kind: `bar ${toneOf(verdict)}` }],
   }));
-  return rows.length > 0 && section("What became of the expected documents", "", barChart("Verdicts", rows));
+  return (
+    rows.length > 0 &&
+    section("What became of the expected documents", "", barChart("Verdicts", rows))
+  );
 }
 
 function stageSection() {
@@ -41,12 +44,21 @@ function stageSection() {
   const latencies = report.stages.map(({ stage, latency_ms: { p50 = 0, p95 = 0 } }) => ({
     name: stage,
     text: `${duration(p50)}, p95 ${duration(p95)}`,
-    bars: [{ to: p95, kind: "queued" }, { to: p50, kind: "work" }],
+    bars: [
+      { to: p95, kind: "queued" },
+      { to: p50, kind: "work" },
+    ],
   }));
-  return rows.length > 0 && [
-    section("Quality after each stage", "", table(["Stage", ...names, "Skipped"], rows)),
-    section("Latency of each stage", "Median, and p95", barChart("Latency", latencies, { tick: (ms) => `${ms} ms` })),
-  ];
+  return (
+    rows.length > 0 && [
+      section("Quality after each stage", "", table(["Stage", ...names, "Skipped"], rows)),
+      section(
+        "Latency of each stage",
+        "Median, and p95",
+        barChart("Latency", latencies, { tick: (ms) => `${ms} ms` }),
+      ),
+    ]
+  );
 }
 
 function changeOf({ change, low, high, significant }) {
@@ -54,9 +66,23 @@ function changeOf({ change, low, high, significant }) {
   return [pill(signed(change), tone), " ", muted(`${signed(low)} to ${signed(high)}`)];
 }
 
-function comparisonSection({ baseline, queries, differences, lost, gained, answered_in, regression }) {
-  const rows = differences.map((each) => [each.metric, score(each.before), score(each.after), changeOf(each)]);
-  const listed = (tone, ids, fate) => ids.length > 0 && notice(tone, `${fate} in ${answered_in}: ${ids.join(", ")}`);
+function comparisonSection({
+  baseline,
+  queries,
+  differences,
+  lost,
+  gained,
+  answered_in,
+  regression,
+}) {
+  const rows = differences.map((each) => [
+    each.metric,
+    score(each.before),
+    score(each.after),
+    changeOf(each),
+  ]);
+  const listed = (tone, ids, fate) =>
+    ids.length > 0 && notice(tone, `${fate} in ${answered_in}: ${ids.join(", ")}`);
   return section(
     regression ? "Worse than the baseline" : "Against the baseline",
     `${baseline}, on ${plural(queries, "question")}`,
@@ -73,11 +99,17 @@ function ablationSection(layers) {
     layer.gain && changeOf(layer.gain),
     duration(layer.latency_ms.p50),
   ]);
-  return section("What each layer adds", "", table(["Layer", HEADLINE, "Gain", "Median latency"], rows));
+  return section(
+    "What each layer adds",
+    "",
+    table(["Layer", HEADLINE, "Gain", "Median latency"], rows),
+  );
 }
 
 function expectedChart(expected) {
-  const stages = [...new Set(expected.flatMap((each) => Object.keys(each.ranks)))].filter((name) => name !== "understanding");
+  const stages = [...new Set(expected.flatMap((each) => Object.keys(each.ranks)))].filter(
+    (name) => name !== "understanding",
+  );
   if (!stages.length) return muted("No stage ranked these documents.");
   const journeys = expected.slice(0, 24).map(({ doc_id, verdict, ranks }, at) => {
     const lostAt = stages.findIndex((name) => LAST_STAGES.includes(name) && ranks[name] == null);
@@ -90,7 +122,11 @@ function expectedChart(expected) {
       lost,
     };
   });
-  return rankChart(stages.map((name) => ({ name, note: "" })), journeys, 10);
+  return rankChart(
+    stages.map((name) => ({ name, note: "" })),
+    journeys,
+    10,
+  );
 }
 
 function queryRow({ id, text, metrics, expected }, at) {
@@ -102,12 +138,15 @@ function queryRow({ id, text, metrics, expected }, at) {
     verdicts.map((verdict) => pill(spaced(verdict), toneOf(verdict))),
     html("b", {}, score(metrics[HEADLINE])),
   );
-  const toggle = ({ target }) => target.lastChild === summary && target.append(expectedChart(expected));
+  const toggle = ({ target }) =>
+    target.lastChild === summary && target.append(expectedChart(expected));
   return html("details", { toggle, open: at === 0 ? "" : null }, summary);
 }
 
 function querySection() {
-  const worstFirst = [...report.per_query].sort((a, b) => (a.metrics[HEADLINE] ?? 0) - (b.metrics[HEADLINE] ?? 0));
+  const worstFirst = [...report.per_query].sort(
+    (a, b) => (a.metrics[HEADLINE] ?? 0) - (b.metrics[HEADLINE] ?? 0),
+  );
   const which = worstFirst.length > MOST_LISTED ? `The worst ${MOST_LISTED}` : "Worst first";
   const remark = `${which}, by ${HEADLINE}. Open one to see its ranks at each stage.`;
   return section("Questions", remark, worstFirst.slice(0, MOST_LISTED).map(queryRow));
@@ -120,9 +159,25 @@ function problemSection(name, problems) {
 
 function heading() {
   const { labels, corpus, queries, profile, overrides, latency_ms } = report;
-  const settings = Object.entries(overrides).map(([key, value]) => html("code", {}, `${key}=${value}`));
-  const facts = [labels, corpus, plural(queries, "question"), `profile ${profile}`, `median ${duration(latency_ms.p50)}`];
-  return [html("h1", {}, "Evitrail evaluation"), html("div", { class: "facts" }, facts.filter(Boolean).map((fact) => muted(fact)), settings)];
+  const settings = Object.entries(overrides).map(([key, value]) =>
+    html("code", {}, `${key}=${value}`),
+  );
+  const facts = [
+    labels,
+    corpus,
+    plural(queries, "question"),
+    `profile ${profile}`,
+    `median ${duration(latency_ms.p50)}`,
+  ];
+  return [
+    html("h1", {}, "Evitrail evaluation"),
+    html(
+      "div",
+      { class: "facts" },
+      facts.filter(Boolean).map((fact) => muted(fact)),
+      settings,
+    ),
+  ];
 }
 
 const advice = report.advice;
@@ -132,7 +187,12 @@ document.body.append(
     { class: "report" },
     heading(),
     metricTiles(),
-    advice && notice("warn", advice.sentence, advice.try_settings.map((each) => [" ", html("code", {}, each)])),
+    advice &&
+      notice(
+        "warn",
+        advice.sentence,
+        advice.try_settings.map((each) => [" ", html("code", {}, each)]),
+      ),
     report.comparison && comparisonSection(report.comparison),
     lossChart(),
     stageSection(),

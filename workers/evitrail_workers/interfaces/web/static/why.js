@@ -34,12 +34,27 @@ function forgetWhy() {
 }
 
 function explanationOf({ verdict, stage, sentence, steps, remedy, fix, warnings, doc_id }) {
-  const tryIt = html("button", { type: "button", class: "for-operators", click: () => tryFix(fix, doc_id) }, "Try it");
+  const tryIt = html(
+    "button",
+    { type: "button", class: "for-operators", click: () => tryFix(fix, doc_id) },
+    "Try it",
+  );
   return [
     html("p", {}, pill(spaced(verdict), toneOf(verdict)), sentence),
-    steps.some((step) => step.rank) && html("div", { class: "steps" }, steps.map((step) => stepOf(step, stage))),
+    steps.some((step) => step.rank) &&
+      html(
+        "div",
+        { class: "steps" },
+        steps.map((step) => stepOf(step, stage)),
+      ),
     (remedy || fix.length > 0) &&
-      html("p", { class: "facts" }, fix.map((each) => html("code", {}, each)), muted(withCode(remedy)), fix.length > 0 && tryIt),
+      html(
+        "p",
+        { class: "facts" },
+        fix.map((each) => html("code", {}, each)),
+        muted(withCode(remedy)),
+        fix.length > 0 && tryIt,
+      ),
     warnings.map((warning) => notice("warn", warning)),
   ];
 }
@@ -47,12 +62,18 @@ function explanationOf({ verdict, stage, sentence, steps, remedy, fix, warnings,
 function stepOf({ stage, rank, passed, note }, culprit) {
   const text = rank ? `#${rank}` : passed ? "passed" : "–";
   const tone = stage === culprit ? "bad" : "";
-  return html("div", { class: `step ${tone}`, title: note }, stage, html("b", {}, text, tone && " ✕"));
+  return html(
+    "div",
+    { class: `step ${tone}`, title: note },
+    stage,
+    html("b", {}, text, tone && " ✕"),
+  );
 }
 
 async function tryFix(fix, id) {
   const settings = Object.fromEntries(fix.map((each) => each.split(/=(.*)/s, 2)));
-  if ("selection.budget_tokens" in settings) byId("budget").value = settings["selection.budget_tokens"];
+  if ("selection.budget_tokens" in settings)
+    byId("budget").value = settings["selection.budget_tokens"];
   delete settings["selection.budget_tokens"];
   carry({ ...view.carried, settings: { ...view.carried.settings, ...settings } });
   await ask();
@@ -68,5 +89,8 @@ async function documentsLike(search, send = call) {
 
 async function suggestDocuments() {
   const documents = await documentsLike(byId("wanted").value, sendSearch);
-  show(byId("documents"), documents.map((each) => html("option", { value: each.id }, each.title)));
+  show(
+    byId("documents"),
+    documents.map((each) => html("option", { value: each.id }, each.title)),
+  );
 }
