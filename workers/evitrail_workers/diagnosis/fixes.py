@@ -50,7 +50,7 @@ def _candidates(loss: Loss, reruns: Reruns) -> Iterator[Changes]:
 
 def _followed(first: Loss, reruns: Reruns) -> Changes | None:
     """Undoes one loss after another, with no limit on the budget, until the target arrives."""
-    changes = next(remedies.direct(first, reruns, {})) if first.verdict == "bad_rewrite" else {}
+    changes = first.undo or {}
     for _ in range(_MOST_STEPS):
         # Stopping at fusion spares the reranker until the target is on the shortlist.
         loss = reruns.loss(changes, "fusion")

@@ -25,7 +25,7 @@ def remedy(loss: Loss, fix: Changes, reruns: Reruns) -> str:
     acl = reruns.target.record.acl
     if loss.verdict == "not_permitted" and acl:
         granted = reruns.varied(principals=[*reruns.query.principals, acl[0]])
-        return f"No setting lifts a permission. Asked as {acl[0]}: {_outcome(granted)}"
+        return granted.loss({}).after(f"No setting lifts a permission. Asked as {acl[0]}: ")
     if loss.verdict == "not_permitted":
         return "No setting lifts a permission. Give it an acl."
     if loss.verdict == "filtered" and not loss.setting:
@@ -45,8 +45,3 @@ def _confirmation(fix: Changes, reruns: Reruns) -> str:
         f"Confirmed by a run: it is then citation [{number}]{place}, in a window of "
         f"{counted(len(result.evidence), 'passage')} and {result.tokens:,} tokens.{own_budget}"
     )
-
-
-def _outcome(reruns: Reruns) -> str:
-    sentence = reruns.loss({}).sentence
-    return sentence[0].lower() + sentence[1:]

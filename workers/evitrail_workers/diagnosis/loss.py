@@ -19,6 +19,8 @@ class Loss:
     limit: int | float | None = None
     condition: dict[str, Any] | None = None
     rewrite: str | None = None
+    # The settings that switch that rewrite off.
+    undo: dict[str, Any] | None = None
     # The plainer loss underneath, such as the cut that took the right passage.
     cause: "Loss | None" = None
 
@@ -29,6 +31,10 @@ class Loss:
     @property
     def root(self) -> "Loss":
         return self.cause.root if self.cause else self
+
+    def after(self, lead: str) -> str:
+        """Its sentence, as the end of a longer one."""
+        return lead + self.sentence[0].lower() + self.sentence[1:]
 
 
 def as_text(value: object) -> str:

@@ -1,20 +1,35 @@
 """Recorded requests: finding them, and reading what happened then."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from msgspec import structs
+
+from evitrail.documents import EVERYONE
 from evitrail.errors import InvalidInput
 from evitrail.queries import Query
 from evitrail.settings import Settings
 from evitrail.traces import Outcome, TraceEntry
-from evitrail_workers.corpus.records import UNSTATED, Record
-from evitrail_workers.diagnosis.eligibility import NO_SUCH_DOCUMENT, ineligibility
+from evitrail_workers.corpus.records import Record
+from evitrail_workers.diagnosis.eligibility import ineligibility
 from evitrail_workers.diagnosis.loss import Loss
 from evitrail_workers.diagnosis.run import Run
 from evitrail_workers.diagnosis.target import Target
 from evitrail_workers.diagnosis.verdicts import follow
 from evitrail_workers.traces.log import PastRequest, TraceLog
+
+NOT_IN_THE_LOG = "no such request is in the log; `evitrail requests` lists those that are"
+_STORED_LATER = Loss(
+    "not_ingested",
+    "ingest",
+    "Its present version was stored after the request, and no earlier version, if there was one, "
+    "was a candidate.",
+)
+_GRANTED_LATER = (
+    "It was not a candidate then and is one now, and its permissions were changed in between: "
+    "most likely the caller could not read it."
+)
 
 
 class Recorded:
@@ -26,16 +41,19 @@ class Recorded:
 
     @property
     def got_a_window(self) -> bool:
-        return self.outcome.status in ("ok", "degraded") and "selection" in self.run.spans
+        """And whether its trace is whole: the stream may have been trimmed before it was read."""
+        is_whole = {"understanding", "selection"} <= self.run.spans.keys()
+        return self.outcome.status in ("ok", "degraded") and is_whole
 
     def has_changed(self, record: Record) -> bool:
         return record.revision > self.revision
 
     def has_new_text(self, record: Record) -> bool:
         """Whether its text was stored or deleted after the request, and not only its acl set."""
-        given = [item.version for item in self.outcome.given if item.doc_id == record.id]
-        if given or not self.has_changed(record):
-            return any(version != record.version for version in given)
+        if not self.has_changed(record):
+            return False
+        if given := {item.version for item in self.outcome.given if item.doc_id == record.id}:
+            return given != {record.version}
         # A version is, by default, the time of its event in microseconds.
         return record.version >= record.acl_version or record.version > self.last.started_at * 1000
 
@@ -50,42 +68,36 @@ class Recorded:
         }
         return Target(target.record, target.text, then)
 
-    def judge(self, target: Target, settings: Settings) -> Loss:
+    def judge(self, target: Target, settings: Settings, replay: Run) -> Loss:
         """The store keeps only a document's present state, so that is used only where it held."""
-        record, holders = target.record, target.holders()
-        loss = follow(target, self.run, settings)
-        if target.places != [] and any(
-            self.run.rank(stage, holders) for stage in self.run.rankings
-        ):
+        record, loss = target.record, follow(target, self.run, settings)
+        if self._ranked(target.holders()):
             return loss
         if not self.has_changed(record):
             return ineligibility(target, self.query, self.run) or loss
-        if target.places == [] or self.run.rank("fusion", target.chunks):
-            return ineligibility(replace(target, record=record), self.query, self.run) or loss
-        return self._changed_since(record, loss)
-
-    def _changed_since(self, record: Record, unranked: Loss) -> Loss:
-        if record.version == UNSTATED:
-            return NO_SUCH_DOCUMENT
         if record.deleted:
             unknown = " It has been deleted since, so whether it was searchable then is not known."
-            return replace(unranked, sentence=unranked.sentence + unknown)
+            return replace(loss, sentence=loss.sentence + unknown)
         if self.has_new_text(record):
-            sentence = (
-                "Its present version was stored after the request, and no earlier version, if "
-                "there was one, was a candidate."
-            )
-            return Loss("not_ingested", "ingest", sentence)
+            return _STORED_LATER
+        public = replace(target, record=structs.replace(record, acl=[EVERYONE]))
+        if ruled_out := ineligibility(public, self.query, self.run):
+            return ruled_out
+        if self._ranked(target.chunks):
+            return loss
+        if replay.rank("fusion", target.holders()):
+            return Loss("not_permitted", loss.stage, _GRANTED_LATER)
         unknown = " Its permissions have changed since, so the caller may not have had access then."
-        return replace(unranked, sentence=unranked.sentence + unknown, setting="acl")
+        return replace(loss, sentence=loss.sentence + unknown)
+
+    def _ranked(self, chunks: Collection[str]) -> bool:
+        return any(self.run.rank(stage, chunks) for stage in self.run.rankings)
 
 
 def query_of(entries: Sequence[TraceEntry]) -> Query:
     outcome = entries[-1].outcome if entries else None
     if outcome is None:
-        raise InvalidInput(
-            "no such request is in the log; `evitrail requests` lists those that are"
-        )
+        raise InvalidInput(NOT_IN_THE_LOG)
     if outcome.query is None:
         raise InvalidInput(
             f"that request was {outcome.status} before it could run: {outcome.error}"

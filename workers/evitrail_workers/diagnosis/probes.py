@@ -1,13 +1,13 @@
 """Sharpens a verdict with what one trace can't show, by running the query another way."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from evitrail.envelope import Passage
 from evitrail_workers.diagnosis.explanation import Recall
 from evitrail_workers.diagnosis.fixes import NO_BUDGET
 from evitrail_workers.diagnosis.loss import Loss, listed
-from evitrail_workers.diagnosis.remedies import without_rewrite
-from evitrail_workers.diagnosis.reruns import Changes, Reruns, retriever_changes
+from evitrail_workers.diagnosis.reruns import ORIGINAL_WORDS, Changes, Reruns, retriever_changes
 from evitrail_workers.stages.diversity import Duplicates
 
 _BY_RANK = ("not_recalled", "cut_at_fusion", "demoted", "over_budget", "wrong_passage")
@@ -15,6 +15,13 @@ _BY_RANK = ("not_recalled", "cut_at_fusion", "demoted", "over_budget", "wrong_pa
 _UNDONE: dict[str | None, Changes] = {
     "rerank.weight": {"rerank.enabled": False},
     "selection.mmr_lambda": {"selection.mmr_lambda": 1},
+}
+_WITHOUT_REWRITE: dict[str, Changes] = {
+    "history": {"understanding.history": False},
+    "synonyms": {"understanding.synonyms": {}},
+    "part": {"understanding.split": False},
+    "statement": {"understanding.restate": False},
+    "llm": {"understanding.llm": False},
 }
 
 
@@ -48,33 +55,35 @@ def _is_wrongly_blamed(loss: Loss, reruns: Reruns) -> bool:
 
 
 def _bad_rewrite(loss: Loss, reruns: Reruns) -> Loss | None:
-    """The rewrite without which it gets past the stage that lost it. Failing one, all together."""
-    rewrites = reruns.run({}).note("understanding", "variants") or []
-    until_fusion = loss.root.verdict in ("not_recalled", "cut_at_fusion")
-    for rewrite in [
-        *rewrites,
-        *["; ".join(f"({each})" for each in rewrites)] * (len(rewrites) > 1),
-    ]:
-        changes = without_rewrite(rewrite, reruns.settings)
-        without = reruns.loss(changes, "fusion" if until_fusion else None)
-        if without.arrived:
-            reaches = "the shortlist" if until_fusion else "the window"
-            sentence = f"{_rewritten(rewrite)} Without that it reaches {reaches}. With it: "
-            sentence += loss.sentence[0].lower() + loss.sentence[1:]
-            setting = next(iter(changes))
-            return Loss(
-                "bad_rewrite", "understanding", sentence, None, setting, rewrite=rewrite, cause=loss
+    """The rewrite without which it gets past the stage that lost it."""
+    is_early = loss.root.verdict in ("not_recalled", "cut_at_fusion")
+    for rewrites, undo in _suspects(reruns):
+        if reruns.loss(undo, "fusion" if is_early else None).arrived:
+            sentence = loss.after(
+                f"The query was also searched {listed(map(_described, rewrites))}. Without that, "
+                f"it reaches the {'shortlist' if is_early else 'window'}. With that: "
             )
+            blamed = Loss("bad_rewrite", "understanding", sentence, setting=next(iter(undo)))
+            return replace(blamed, rewrite="; ".join(rewrites), undo=undo, cause=loss)
     return None
 
 
-def _rewritten(rewrite: str) -> str:
+def _suspects(reruns: Reruns) -> Iterator[tuple[list[str], Changes]]:
+    """Each kind of rewrite and then all together, with the settings that switch them off."""
+    rewrites: list[str] = reruns.run({}).note("understanding", "variants") or []
+    for kind, undo in _WITHOUT_REWRITE.items():
+        if of_kind := [each for each in rewrites if each.startswith(f"{kind}: ")]:
+            yield of_kind, undo
+    if rewrites:
+        has_llm = reruns.settings.understanding.llm
+        yield rewrites, ORIGINAL_WORDS if has_llm else {"understanding.variants": 1}
+
+
+def _described(rewrite: str) -> str:
     kind, _, words = rewrite.partition(": ")
-    if kind == "history":
-        return "The query was also searched with the earlier turns of the conversation."
-    if kind.startswith("("):
-        return f"The query was also searched as {rewrite}."
-    return f"The query was also searched as “{words}” ({kind})."
+    return (
+        "with the conversation's earlier turns" if kind == "history" else f"as “{words}” ({kind})"
+    )
 
 
 def _with_recall(loss: Loss, reruns: Reruns) -> Loss:

@@ -8,18 +8,10 @@ from evitrail.documents import document_of
 from evitrail.overrides import override
 from evitrail.settings import Settings
 from evitrail_workers.diagnosis.loss import Loss
-from evitrail_workers.diagnosis.reruns import ORIGINAL_WORDS, Changes, Reruns, retriever_changes
+from evitrail_workers.diagnosis.reruns import Changes, Reruns, retriever_changes
 
 # A longer shortlist is no practical fix, and confirming it would be slow.
 LONGEST_SHORTLIST = 200
-# What switches off each kind of rewrite.
-WITHOUT_REWRITE: dict[str, Changes] = {
-    "history": {"understanding.history": False},
-    "synonyms": {"understanding.synonyms": {}},
-    "part": {"understanding.split": False},
-    "statement": {"understanding.restate": False},
-    "llm": {"understanding.llm": False},
-}
 
 
 def direct(loss: Loss, reruns: Reruns, so_far: Changes) -> Iterator[Changes]:
@@ -30,8 +22,8 @@ def direct(loss: Loss, reruns: Reruns, so_far: Changes) -> Iterator[Changes]:
             rules = msgspec.to_builtins(settings.understanding.filter_rules)
             yield from ({loss.setting: rules[:at] + rules[at + 1 :]} for at in range(len(rules)))
             yield {loss.setting: []}
-        case "bad_rewrite":
-            yield without_rewrite(loss.rewrite or "", settings)
+        case "bad_rewrite" if loss.undo:
+            yield loss.undo
         case "not_recalled":
             yield from _deeper(reruns, so_far, settings)
         case "cut_at_fusion" if loss.rank and loss.rank <= LONGEST_SHORTLIST:
@@ -78,13 +70,6 @@ def reweightings(reruns: Reruns) -> Iterator[Changes]:
     yield {"fusion.method": "rrf" if settings.fusion.method == "scores" else "scores"}
     if not settings.fusion.second_hop:
         yield {"fusion.second_hop": True}
-
-
-def without_rewrite(rewrite: str, settings: Settings) -> Changes:
-    """`rewrite` is as the trace has it: its kind, a colon and its words."""
-    llm = {"understanding.llm": False} if settings.understanding.llm else {}
-    every = {key: ORIGINAL_WORDS[key] for key in ("understanding.variants", *llm)}
-    return WITHOUT_REWRITE.get(rewrite.partition(":")[0], every)
 
 
 def _deeper(reruns: Reruns, so_far: Changes, settings: Settings) -> Iterator[Changes]:

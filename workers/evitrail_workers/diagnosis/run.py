@@ -47,7 +47,13 @@ class Run:
         return span.detail.cuts if span and span.detail else []
 
     def note(self, stage: str, name: str) -> Any:
-        return self.spans[stage].notes.get(name) if stage in self.spans else None
+        """From any of the stage's shards and hops."""
+        notes = (span.notes for span in self._trace if span.stage == stage)
+        return next((each[name] for each in notes if name in each), None)
+
+    @property
+    def degraded(self) -> list[str]:
+        return list(dict.fromkeys(name for span in self._trace for name in span.degraded))
 
     def shown(self, doc_id: str) -> list[Place]:
         """The spans of a document that are in the window."""

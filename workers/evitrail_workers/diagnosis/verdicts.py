@@ -38,9 +38,9 @@ def follow(target: Target, run: Run, settings: Settings) -> Loss:
             f"The quote runs across {counted(len(holders), 'chunk')}, and the window has only part "
             "of it. The missing chunk: "
         )
-        return replace(loss, verdict="split_across_chunks", **_under(lead, loss))
+        return replace(loss, verdict="split_across_chunks", sentence=loss.after(lead), cause=loss)
     lead = "The document is in the window, but with another passage. The one with the quote: "
-    return replace(loss, verdict="wrong_passage", **_under(lead, loss))
+    return replace(loss, verdict="wrong_passage", sentence=loss.after(lead), cause=loss)
 
 
 def ranks(target: Target, run: Run) -> dict[str, int | None]:
@@ -64,10 +64,6 @@ def position(number: int, run: Run) -> int:
     """A citation's place in the printed window."""
     order = run.note("assembly", "order") or []
     return order.index(number) + 1 if number in order else number
-
-
-def _under(lead: str, loss: Loss) -> dict:  # type: ignore[type-arg]
-    return {"sentence": lead + loss.sentence[0].lower() + loss.sentence[1:], "cause": loss}
 
 
 def _in_window(target: Target, run: Run) -> Loss:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from evitrail.errors import InvalidInput
-from evitrail.filters import narrowed
+from evitrail.filters import conjuncts, narrowed
 from evitrail.queries import Query, parse_query
 from evitrail.topology import Topology
 from evitrail.traces import TraceEntry
@@ -19,7 +19,7 @@ from evitrail_workers.diagnosis.explanation import Explanation, Past
 from evitrail_workers.diagnosis.fixes import find_fix
 from evitrail_workers.diagnosis.guidance import remedy
 from evitrail_workers.diagnosis.loss import Loss, assignments, listed
-from evitrail_workers.diagnosis.past import Recorded, moment, query_of
+from evitrail_workers.diagnosis.past import NOT_IN_THE_LOG, Recorded, moment
 from evitrail_workers.diagnosis.reruns import Ask, Reruns, settings_of
 from evitrail_workers.diagnosis.run import Run
 from evitrail_workers.diagnosis.steps import steps
@@ -47,13 +47,13 @@ def explain(
     `as_reader` is for a caller who is no operator. A document that they may not read, or that is
     outside `scope`, then gets the answer for one that doesn't exist, and no other is named.
     """
-    query = parse_query(structs.replace(query, filter=narrowed(scope, query.filter)))
+    query = _within(scope, parse_query(query))
     settings_of(topology, query)
     recorded = None if past is None else Recorded(past)
     if quote is not None and not quote.strip():
         raise InvalidInput("the quote is blank")
     if as_reader and recorded and not set(recorded.query.principals) <= set(query.principals):
-        query_of([])
+        raise InvalidInput(NOT_IN_THE_LOG)
     target = Target.load(store, doc_id)
     if as_reader and not is_visible(target.record, Access(query.principals, scope)):
         return Explanation(
@@ -62,6 +62,13 @@ def explain(
     reruns = Reruns(ask, topology, query, target if quote is None else target.quoting(quote))
     now = structs.replace(_explain_now(reruns, as_reader), quote=quote)
     return _with_past(now, recorded, reruns, store, topology) if recorded else now
+
+
+def _within(scope: dict[str, Any] | None, query: Query) -> Query:
+    stated = list(conjuncts(query.filter or {}))
+    if all(condition in stated for condition in conjuncts(scope or {})):
+        return query
+    return structs.replace(query, filter=narrowed(scope, query.filter))
 
 
 def _explain_now(reruns: Reruns, as_reader: bool) -> Explanation:
@@ -79,7 +86,7 @@ def _explain_now(reruns: Reruns, as_reader: bool) -> Explanation:
 
 
 def _explanation(loss: Loss, target: Target, query: Query, run: Run) -> Explanation:
-    without = list(dict.fromkeys(name for span in run.spans.values() for name in span.degraded))
+    without = run.degraded
     return Explanation(
         verdict=loss.verdict,
         stage=loss.stage,
@@ -112,9 +119,7 @@ def _with_past(
     is_coarse = rechunked or recorded.has_new_text(target.record)
     if is_coarse and (whole := recorded.whole(target)).chunks:
         target = whole
-    loss = recorded.judge(target, settings_of(topology, recorded.query))
-    if loss.setting == "acl":
-        loss = _after_a_grant(loss, reruns)
+    loss = recorded.judge(target, settings_of(topology, recorded.query), reruns.run({}))
     then = _explanation(loss, target, recorded.query, recorded.run)
     if now.quote and target.places is None:
         then.warnings.append(
@@ -122,17 +127,6 @@ def _with_past(
         )
     fix, cure = ([], "") if loss.verdict == "found" else (now.fix, now.remedy)
     return structs.replace(then, quote=now.quote, fix=fix, remedy=cure, past=past, now=now)
-
-
-def _after_a_grant(loss: Loss, reruns: Reruns) -> Loss:
-    """Same text, new permissions: if the same query finds it now, those were what hid it."""
-    if not reruns.run({}).rank("fusion", reruns.target.holders()):
-        return replace(loss, setting=None)
-    sentence = (
-        "It was not a candidate then and is one now, and its permissions were changed in between: "
-        "most likely the caller could not read it."
-    )
-    return Loss("not_permitted", loss.stage, sentence)
 
 
 def _past(recorded: Recorded, reruns: Reruns) -> Past:
@@ -146,12 +140,10 @@ def _past(recorded: Recorded, reruns: Reruns) -> Past:
         settings_changed=outcome.settings not in (None, replay.settings),
     )
     if past.corpus_changed:
-        own = (
-            "this document among them" if recorded.has_changed(record) else "but not this document"
-        )
+        own = "and so has" if recorded.has_changed(record) else "but not"
         past.changes.append(
-            f"The corpus has changed since, from revision {outcome.revision} to {replay.revision}: "
-            f"some documents, {own}."
+            f"The corpus has changed since (revision {outcome.revision} then, {replay.revision} "
+            f"now), {own} this document."
         )
     if past.settings_changed:
         past.changes.append("The settings have changed since.")

@@ -20,7 +20,9 @@ logger = logging.getLogger(__name__)
 
 _BRIEF, _ENTRIES = msgspec.json.Decoder(Brief), msgspec.json.Decoder(list[TraceEntry])
 _PRUNE_SECONDS, _PAGE = 30, 1_000
-_log = tables.log.c
+_MOST_BYTES = 1_000_000_000
+_log, _cursor = tables.log.c, tables.cursor.c
+_COUNTS = (_cursor.next_row, _cursor.requests, _cursor.bytes)
 
 
 class Position(NamedTuple):
@@ -39,9 +41,8 @@ class PastRequest(NamedTuple):
 class TraceLog:
     def __init__(self, url: str, retention: Traces) -> None:
         self._database, self._retention = Database(url, durable=False), retention
-        self._database.create(
-            tables.cursor, {"format": tables.FORMAT, "next_row": 1, **Position()._asdict()}
-        )
+        counts = {"format": tables.FORMAT, "next_row": 1, "requests": 0, "bytes": 0}
+        self._database.create(tables.cursor, counts | Position()._asdict())
         [[found]] = self._database.fetch(sql.select(tables.cursor.c.format))
         if found > tables.FORMAT:
             raise InvalidInput(f"the request log has the newer format {found}; upgrade Evitrail")
@@ -55,34 +56,35 @@ class TraceLog:
     ) -> bool:
         """Counts JSON entries once. With `move`, only if no other collector has counted them."""
         briefs = list(_decoded(entries))
-        rows, cursor = _rows(briefs), tables.cursor.c
-        advance = tables.cursor.update().values(next_row=cursor.next_row + len(rows))
+        rows = _rows(briefs) if self._retention.keep_requests else []
+        advance = tables.cursor.update().values(format=_cursor.format)
         if move:
-            advance = advance.where(cursor.entry_id == move[0].entry_id).values(move[1]._asdict())
+            advance = advance.where(_cursor.entry_id == move[0].entry_id).values(move[1]._asdict())
         with self._database.writing() as connection:
-            end = connection.scalar(advance.returning(cursor.next_row))
-            if end is None:
+            counts = connection.execute(advance.returning(*_COUNTS)).first()
+            if counts is None:
                 return False
             _add_totals(connection, [brief for brief, _ in briefs])
-            if rows and self._retention.keep_requests:
-                numbered = [row | {"row": at} for at, row in enumerate(rows, end - len(rows))]
-                connection.execute(tables.log.insert(), numbered)
+            _add_rows(connection, rows, *counts)
         self.prune(unless_recent=True)
         return True
 
     def prune(self, *, unless_recent: bool = False) -> None:
+        """A request that is kept keeps all its rows, since half a trace would mislead."""
         if unless_recent and time.monotonic() - self._pruned_at < _PRUNE_SECONDS:
             return
         self._pruned_at = time.monotonic()
-        oldest_kept = (
-            sql.select(_log.row).where(_log.at >= self._earliest()).order_by(_log.row).limit(1)
-        )
         with self._database.writing() as connection:
-            end = connection.execute(sql.select(tables.cursor.c.next_row)).scalar_one()
-            keep_from = max(
-                connection.scalar(oldest_kept) or end, end - self._retention.keep_requests
+            end, requests, size = connection.execute(sql.select(*_COUNTS)).one()
+            kept = sql.select(_log.row).where(
+                _log.at >= self._earliest(),
+                _log.requests >= requests - self._retention.keep_requests,
+                _log.bytes >= size - _MOST_BYTES,
             )
-            connection.execute(tables.log.delete().where(_log.row < keep_from))
+            first = connection.scalar(kept.order_by(_log.row).limit(1)) or end
+            later = tables.log.alias()
+            goes_on = sql.exists().where(later.c.key == _log.key, later.c.row >= first)
+            connection.execute(tables.log.delete().where(_log.row < first, ~goes_on))
 
     def totals(self) -> dict[str, Totals]:
         with self._database.connection() as connection:
@@ -109,7 +111,7 @@ class TraceLog:
         """The trace of the latest finished request with this id or key."""
         request = _storable(request)
         named = sql.select(_log.key, _log.row).where(
-            (_log.request == request) | (_log.key == request)
+            (_log.request == request) | (_log.key == request), _log.at >= self._earliest()
         )
         found = self._database.fetch(
             named.where(_log.status.is_not(None)).order_by(_log.row.desc()).limit(1)
@@ -161,6 +163,19 @@ def _rows(briefs: list[tuple[Brief, bytes]]) -> list[dict[str, Any]]:
             }
         )
     return rows
+
+
+def _add_rows(
+    connection: sql.Connection, rows: list[dict[str, Any]], number: int, requests: int, size: int
+) -> None:
+    for row in rows:
+        row |= {"row": number, "requests": requests, "bytes": size}
+        number, requests = number + 1, requests + (row["status"] is not None)
+        size += len(row["entries"])
+    if rows:
+        connection.execute(tables.log.insert(), rows)
+        moved = {"next_row": number, "requests": requests, "bytes": size}
+        connection.execute(tables.cursor.update().values(moved))
 
 
 def _storable(text: str) -> str:

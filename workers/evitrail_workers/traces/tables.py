@@ -16,6 +16,9 @@ cursor = Table(
     Column("missed", BigInteger, nullable=False),
     # The number of the next row of the log.
     Column("next_row", BigInteger, nullable=False),
+    # How many finished requests, and how many bytes, were ever logged.
+    Column("requests", BigInteger, nullable=False),
+    Column("bytes", BigInteger, nullable=False),
 )
 
 totals = Table(
@@ -35,6 +38,9 @@ log = Table(
     Column("key", Text, nullable=False, index=True),
     Column("request", Text, nullable=False, index=True),
     Column("at", Double, nullable=False),
+    # The cursor's two counts before this row, so that pruning reads only what it deletes.
+    Column("requests", BigInteger, nullable=False),
+    Column("bytes", BigInteger, nullable=False),
     Column("status", Text),
     # The query in lower case, for searching.
     Column("words", Text),

@@ -101,7 +101,7 @@ def _index(corpus: Path, aside: Config) -> None:
 
     note(f"indexing {corpus} aside, in {aside.home}")
     with Embedded.of(aside) as trail:
-        loader = Load(trail)
+        loader = Load(trail, None, in_process=True)
         loader.load(_documents(corpus))
     note(loader.summary())
     # Without the mark, the next run names the bad records again, and embeds nothing twice.

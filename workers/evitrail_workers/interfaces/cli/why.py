@@ -68,13 +68,19 @@ def _paragraphs(explanation: Explanation) -> list[str]:
         return [subject, *_account(explanation), *_way_on(explanation)]
     changes = wrapped(" ".join(past.changes) or "Neither the corpus nor the settings have changed.")
     if now is None:
-        lead = wrapped(f"Then, it got no window ({past.error or 'it was told to stop early'}).")
+        lead = wrapped(f"Then: no verdict, as {_no_window(past)}.")
         return [subject, lead, changes, *_account(explanation, "Now: "), *_way_on(explanation)]
     if (now.verdict, now.steps) == (explanation.verdict, explanation.steps):
         same = f"{changes}\nA replay now gives the same ranks and verdict."
         return [subject, *_account(explanation, "Then: "), same, *_way_on(now)]
     then = _account(explanation, "Then: ")
     return [subject, *then, changes, *_account(now, "Now: "), *_way_on(now)]
+
+
+def _no_window(past: Past) -> str:
+    return (
+        f"it got no window ({past.error})" if past.error else "the log has only part of its trace"
+    )
 
 
 def _subject(explanation: Explanation) -> str:
@@ -93,7 +99,9 @@ def _request(past: Past) -> str:
 
 
 def _account(explanation: Explanation, when: str = "") -> list[str]:
-    place = f", at {explanation.stage}" if explanation.stage else ""
+    # Every retriever applies permissions and filters, so naming one would mislead.
+    is_unranked = explanation.verdict in ("not_permitted", "filtered") and not explanation.setting
+    place = f", at {'retrieval' if is_unranked else explanation.stage}" * bool(explanation.stage)
     verdict = f"{when}{explanation.verdict}{place}\n{wrapped(explanation.sentence)}"
     rows = [
         (step.stage, step.rank, step.kept, _remark(step, explanation)) for step in explanation.steps

@@ -1,0 +1,7 @@
+import pytest
+from tests.diagnosis.planting import DIALS
+
+
+@pytest.fixture
+def dials(embedded):
+    return embedded(DIALS)

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from evitrail_workers.diagnosis.statistics import interval, paired
+from evitrail_workers.diagnosis.tuning.validation import cross_validate
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_paired_test_agrees_with_scipys(seed):
+    before, after = np.random.default_rng(seed).random((2, 30))
+    ours, theirs = paired("m", before, after), stats.ttest_rel(after, before)
+    assert (ours.p_value, ours.low, ours.high) == pytest.approx(
+        (theirs.pvalue, *theirs.confidence_interval())
+    )
+
+
+def test_no_change_and_too_few_queries_are_never_significant():
+    assert paired("m", [0.3, 1, 0], [0.3, 1, 0]).p_value == 1
+    assert not paired("m", [1, 1], [0, 0]).significant
+    assert paired("m", [1] * 5, [0] * 5).significant
+
+
+@pytest.mark.parametrize("truth", [0.05, 0.5, 0.9, 0.98])
+def test_an_interval_on_fifty_labels_holds_the_truth_about_as_often_as_it_claims(truth):
+    samples = np.random.default_rng(1).random((1_000, 50)) < truth
+    bounds = np.array([interval(sample.astype(float)) for sample in samples])
+    assert ((bounds[:, 0] <= truth) & (truth <= bounds[:, 1])).mean() > 0.92
+    assert (bounds[:, 1] - bounds[:, 0]).max() < 0.3
+
+
+def test_the_luckiest_of_200_equal_settings_seldom_wins_on_held_out_folds():
+    every = np.ones(200, bool)
+    noise = [np.random.default_rng(seed).random((200, 100)) for seed in range(100)]
+    assert sum(cross_validate("m", scores, every).wins for scores in noise) <= 8
+
+
+def test_a_better_setting_wins_unless_it_is_not_allowed():
+    scores = np.random.default_rng(0).random((50, 100)) / 2
+    scores[7] += 0.3
+    found = cross_validate("m", scores, np.ones(50, bool))
+    assert (found.best, found.wins, found.folds_won) == (7, True, 5)
+    assert not cross_validate("m", scores, np.arange(50) != 7).wins
