@@ -73,6 +73,8 @@ class Obedient(Trivial):
                     print(os.getpid(), file=notes)
             case "raise":
                 raise ValueError("as ordered")
+            case "exit":
+                raise SystemExit(1)
             case "down":
                 raise Unavailable("its service is down")
             case "die":

@@ -46,6 +46,11 @@ def test_an_entry_that_fails_three_times_is_a_dead_letter_and_can_be_requeued(ob
     assert obedient.redis.xlen(KEYS.dead) == 0
 
 
+def test_a_stage_that_calls_exit_fails_only_its_request(obedient):
+    assert obedient.ask("fusion:exit").error == "fusion: SystemExit: 1"
+    assert obedient.ask("still here").status == "ok"
+
+
 def test_an_entry_that_kills_three_workers_is_a_dead_letter(obedient, tmp_path):
     notes = tmp_path / "notes"
     result, mates = with_batch_mates(obedient, f"fusion:note:{notes} fusion:die")

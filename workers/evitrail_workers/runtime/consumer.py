@@ -37,7 +37,8 @@ class Consumer(Job):
         self._finished: list[Move] = []
         self._finishing = threading.Lock()
         self._busy_since: float | None = None
-        self._may_be_orphans, self._limit = True, None
+        self._may_be_orphans, self._has_read_nothing = True, False
+        self._limit: int | None = None
 
     def warm(self) -> None:
         self._role.warm()
@@ -69,6 +70,9 @@ class Consumer(Job):
 
     def _prepare_to_read(self, session: Session) -> int:
         """Says how many entries to read."""
+        self._has_read_nothing, was_idle = True, self._has_read_nothing
+        if was_idle:
+            self._role.rest()
         if self._may_be_orphans:
             self._may_be_orphans = False
             self._recover(session)
@@ -87,12 +91,13 @@ class Consumer(Job):
                 self._process(session, [entry], attempts)
             else:
                 error = f"its worker died {attempts} times while holding it"
-                session.hand_off([self._give_up(entry, error, is_fresh=attempts == ATTEMPTS)])
+                session.hand_off([self._give_up(entry, error, may_read=attempts < 2 * ATTEMPTS)])
             if time.monotonic() > until:
                 self._may_be_orphans = True
                 return
 
     def _process(self, session: Session, entries: Sequence[Entry], attempts: int = 0) -> None:
+        self._has_read_nothing = False
         started = held_since = time.monotonic()
         groups = [entries] if self._role.works_in_batches else [[entry] for entry in entries]
         try:
@@ -112,18 +117,19 @@ class Consumer(Job):
     def _moves(self, entries: Sequence[Entry], attempts: int) -> list[Move]:
         try:
             return self._role.handle(entries)
-        except Exception as error:
+        # A library's panic, or its call of exit(), is the entry's failure too.
+        except BaseException as error:
             if attempts + 1 < ATTEMPTS or len(entries) > 1:
                 return [move for entry in entries for move in self._moves([entry], attempts + 1)]
             log.debug("entry %s failed", entries[0].id, exc_info=True)
             return [self._give_up(entries[0], f"{type(error).__name__}: {error}")]
 
-    def _give_up(self, entry: Entry, error: str, is_fresh: bool = True) -> Move:
+    def _give_up(self, entry: Entry, error: str, may_read: bool = True) -> Move:
         """If even giving up fails, the entry is set aside unread. The sweeper tells its caller."""
         error = error.encode(errors="replace").decode()
         log.warning("entry %s goes to `evitrail dead`: %r", entry.id, error)
         try:
-            if is_fresh:
+            if may_read:
                 return self._role.give_up(entry, error)
         except Exception:
             log.debug("entry %s can't be read", entry.id, exc_info=True)

@@ -12,6 +12,7 @@ from evitrail_workers.database import StoreUnavailable
 from evitrail_workers.ingest.ingestor import Ingestor
 from evitrail_workers.runtime.context import Context
 from evitrail_workers.runtime.moves import Entry, Move
+from evitrail_workers.runtime.process import return_freed_memory
 from evitrail_workers.runtime.roles import Role
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class IntakeRole(Role):
         super().__init__("ingest", context)
         self._ingestor = ingestor
         self._revision: int | None = None
+        self._has_worked = False
 
     def warm(self) -> None:
         self._ingestor.warm()
@@ -31,11 +33,16 @@ class IntakeRole(Role):
     def batch_limit(self) -> int:
         return _BATCH
 
+    def rest(self) -> None:
+        if self._has_worked:
+            self._has_worked = False
+            return_freed_memory()
+
     def describe(self, state: Beat) -> None:
         state.stored_revision = self._revision
 
     def handle(self, entries: Sequence[Entry]) -> list[Move]:
-        moves, valid = [], []
+        moves, valid, self._has_worked = [], [], True
         for entry in entries:
             try:
                 event = wire.decode_event(

@@ -11,7 +11,7 @@ import redis
 
 from evitrail.connection import connect
 from evitrail.errors import Unavailable
-from evitrail_workers.runtime.children import die_with_parent
+from evitrail_workers.runtime.process import die_with_parent
 
 _LONGEST_SOCKET_PATH, _START_SECONDS = 100, 120
 

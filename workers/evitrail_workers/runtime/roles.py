@@ -27,6 +27,9 @@ class Role:
         """With None, it gets as many entries as it can work through in a moment."""
         return None
 
+    def rest(self) -> None:
+        """Called whenever a read has waited in vain."""
+
     def describe(self, state: Beat) -> None:
         """Fills in its part of the heartbeat."""
 

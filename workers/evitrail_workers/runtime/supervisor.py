@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
-from evitrail_workers.runtime.children import die_with_parent
+from evitrail_workers.runtime.process import die_with_parent
 
 log = logging.getLogger(__name__)
 

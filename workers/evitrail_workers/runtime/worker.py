@@ -10,6 +10,7 @@ from evitrail_workers.database import StoreUnavailable
 from evitrail_workers.runtime.context import Context
 from evitrail_workers.runtime.job import Job
 from evitrail_workers.runtime.keeper import Describe, Keeper
+from evitrail_workers.runtime.process import return_freed_memory
 from evitrail_workers.runtime.session import check_server
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ def serve(url: str, job: Job, context: Context, describe: Describe) -> None:
     with Keeper(url, job, context, describe) as keeper:
         _drain_on_signal(context, keeper)
         _warm(job)
+        return_freed_memory()
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         keeper.announce_ready()

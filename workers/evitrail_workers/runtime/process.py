@@ -1,4 +1,4 @@
-"""Keeps a supervisor's processes from outliving it."""
+"""What a process asks of Linux and its C library. Elsewhere, these do nothing."""
 
 import ctypes
 import signal
@@ -11,3 +11,9 @@ def die_with_parent() -> None:
     """Has Linux send SIGTERM to this process when its parent ends, even by SIGKILL."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def return_freed_memory() -> None:
+    """glibc otherwise keeps what loading a model or a bulk ingest has used."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
