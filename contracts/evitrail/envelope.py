@@ -4,7 +4,7 @@ So a worker passes on, byte for byte, every section that it didn't write: nothin
 when old and new workers mix.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -46,7 +46,7 @@ class Variant(Struct, omit_defaults=True):
     text: str
     kind: str = "original"
     weight: float = 1.0
-    # Searched beside `text`, with the weights given here: earlier turns of the conversation.
+    # Texts such as earlier turns, with their words' weights. Dense reads the first after `text`.
     context: list[tuple[str, float]] = []
     # Documents titled with one of these names are looked up too.
     names: list[str] = []
@@ -74,6 +74,10 @@ class Ranking(Struct, kw_only=True):
     hop: int = 0
     chunk_ids: list[str]
     scores: list[float]
+    # What the scores are, which tells fusion what a poor and a perfect one would be.
+    scale: Literal["bm25", "cosine", "other"] = "other"
+    # The list stops at the depth that was asked for, rather than at the last match.
+    is_cut: bool = False
     revision: int = 0
     generation: int = 0
     # Scales the retriever's weight, where it knows that it can't judge this query well.

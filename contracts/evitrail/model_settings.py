@@ -7,6 +7,9 @@ from msgspec import Meta, Struct
 DEFAULT_EMBEDDER = "ibm-granite/granite-embedding-small-english-r2"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
+SCHEME = "python:"
+ESTIMATE = "estimate"
+
 Backend = Literal["auto", "onnx", "torch"]
 
 
@@ -40,3 +43,15 @@ class Models(Struct, frozen=True, kw_only=True):
     embedder_endpoint: Endpoint | None = None
     reranker_endpoint: Endpoint | None = None
     llm_endpoint: Endpoint | None = None
+
+    @property
+    def tokenizer(self) -> str:
+        """The name of the tokenizer that measures text for the embedder."""
+        if is_checkpoint(self.embedder, self.embedder_endpoint):
+            return self.embedder
+        return self.embedder_tokenizer or ESTIMATE
+
+
+def is_checkpoint(name: str, endpoint: Endpoint | None) -> bool:
+    """Whether a model is a hub name or a folder, and so has a tokenizer here."""
+    return endpoint is None and not name.startswith(SCHEME)

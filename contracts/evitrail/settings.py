@@ -52,7 +52,7 @@ class Retriever(Section, frozen=True):
     depth: Depth = 100
     weight: Weight = 1.0
     # The share of a chunk's score that comes from its whole document.
-    document_weight: Share = 0.5
+    document_weight: Share = 0.3
     # Search only within this many best documents; 0 is all.
     documents: Count = 0
 
@@ -69,11 +69,12 @@ class Rerank(Section, frozen=True):
     # The length of the shortlist, with or without a reranker.
     depth: Annotated[int, Meta(ge=1, le=1_000)] = 20
     # The cross-encoder's share of the blended score.
-    weight: Share = 0.3
+    weight: Share = 0.2
     # The reranker sees about this much of each passage; 0 is all of it.
     passage_tokens: Count = 96
     skip: bool = True
-    skip_margin: Weight = 0.25
+    # The order is clear when the second fused score is this share below the first.
+    skip_margin: Share = 0.22
 
 
 class Selection(Section, frozen=True):

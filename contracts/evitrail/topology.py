@@ -81,6 +81,7 @@ class Traces(Section, frozen=True):
 
     keep_hours: Annotated[float, Meta(gt=0)] = 168
     keep_requests: Count = 100_000
+    keep_megabytes: Annotated[float, Meta(gt=0)] = 1_000
 
 
 class Topology(Settings, frozen=True):

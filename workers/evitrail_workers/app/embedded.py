@@ -20,6 +20,7 @@ from evitrail_workers.database import pages
 from evitrail_workers.ingest.ingestor import Ingestor
 from evitrail_workers.pipeline.admission import Admission
 from evitrail_workers.runtime.in_process import InProcessRunner
+from evitrail_workers.telemetry import open_exporter
 from evitrail_workers.traces.log import TraceLog
 from evitrail_workers.traces.recorder import Recorder
 
@@ -40,6 +41,9 @@ class InProcessTransport:
         self.stages = {part: build_stage(part, self.resources) for part in parts}
         self._open_log = cache(lambda: TraceLog(config.trace_url, topology.traces))
         self.recorder = Recorder(self._open_log)
+        self._exporter = open_exporter(lambda: self.resources.store)
+        if self._exporter:
+            self.recorder.listeners.append(self._exporter.export)
         self.runner = InProcessRunner(Admission(topology), self.stages, self.recorder.record)
         self._ingestor = Ingestor(self.resources)
         self._versions, self._last_version = threading.Lock(), 0
@@ -63,6 +67,8 @@ class InProcessTransport:
         self.recorder.close()
         if self._open_log.cache_info().currsize:
             self._open_log().close()
+        if self._exporter:
+            self._exporter.close()
         self.resources.close()
 
     def _accept(self, count: int) -> range:

@@ -17,7 +17,7 @@ from evitrail_workers.corpus.records import Record, indexed_text
 from evitrail_workers.corpus.view import Layer, Scored, View
 from evitrail_workers.text.analyser import Analyser, name_term
 
-K1, B = 1.5, 0.75
+K1, B = 1.2, 0.75
 
 
 def idf(holding: int, total: int) -> float:

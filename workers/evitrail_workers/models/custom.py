@@ -4,8 +4,7 @@ import pkgutil
 from typing import Any
 
 from evitrail.errors import InvalidInput
-
-SCHEME = "python:"
+from evitrail.model_settings import SCHEME
 
 
 def make_custom(name: str, *needs: str) -> Any:

@@ -51,6 +51,10 @@ class Embedder:
         self._remember(known)
         return np.array([known[text] for text in texts], np.float32).reshape(-1, self.dimension)
 
+    def forget_queries(self) -> None:
+        with self._lock:
+            self._recent.clear()
+
     def _remember(self, vectors: dict[str, Floats]) -> None:
         with self._lock:
             for text, vector in vectors.items():

@@ -4,18 +4,18 @@ import importlib.util
 import re
 
 from evitrail.errors import InvalidInput, Unavailable
-from evitrail.model_settings import Models
+from evitrail.model_settings import SCHEME, Models, is_checkpoint
 
 from .cache import once_per_process
 from .checkpoint import Checkpoint, find_checkpoint
 from .conventions import Task, check_task, input_limit, onnx_obstacle, prefixes
 from .cores import usable_cores
-from .custom import SCHEME, make_custom
+from .custom import make_custom
 from .embedder import Embedder
 from .onnx_backend import OnnxEncoder, OnnxScorer
 from .protocols import Encoder, Llm, Tokens
 from .reranker import Reranker
-from .tokens import ESTIMATE, load_tokens, model_tokens
+from .tokens import load_tokens, model_tokens
 
 GPU_BATCH_REQUESTS = 32
 _CUSTOM_MAX_TOKENS = 8192
@@ -35,9 +35,7 @@ def load_llm(models: Models) -> Llm | None:
 
 def embedder_tokens(models: Models) -> Tokens:
     """The embedder's tokenizer, without its weights."""
-    if models.embedder_endpoint or models.embedder.startswith(SCHEME):
-        return load_tokens(models.embedder_tokenizer or ESTIMATE)
-    return load_tokens(models.embedder)
+    return load_tokens(models.tokenizer)
 
 
 def pull(models: Models) -> list[str]:
@@ -47,7 +45,7 @@ def pull(models: Models) -> list[str]:
         (models.embedder, models.embedder_endpoint, load_embedder),
         (models.reranker, models.reranker_endpoint, load_reranker),
     ):
-        if endpoint is None and not name.startswith(SCHEME):
+        if is_checkpoint(name, endpoint):
             load(models)
             prepared.append(name)
     return prepared

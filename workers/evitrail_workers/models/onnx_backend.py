@@ -15,7 +15,7 @@ import numpy as np
 
 from evitrail.errors import InvalidInput, Unavailable
 
-from .cache import cache_root, fill_once, report
+from .cache import cache_root, fill_once, once_per_process, report
 from .checkpoint import Checkpoint
 from .conventions import Task, input_limit
 from .protocols import Floats, Pair
@@ -62,7 +62,7 @@ class OnnxScorer:
 class _Runner:
     def __init__(self, graph: Path, threads: int) -> None:
         try:
-            self._session = open_session(str(graph))
+            self._session = _shared_session(str(graph))
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise Unavailable(
                 f"can't load a prepared model: {error}. Delete {graph.parent} to have it rebuilt."
@@ -104,6 +104,10 @@ def open_session(graph: str | bytes, options: Any = None) -> Any:
     return onnxruntime.InferenceSession(
         graph, options or session_options(), providers=["CPUExecutionProvider"]
     )
+
+
+# One session serves any number of threads, so a worker's share of the cores can change freely.
+_shared_session = once_per_process(open_session)
 
 
 def prepared_graph(checkpoint: Checkpoint, task: Task) -> Path:

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from evitrail.errors import InvalidInput
+from evitrail.model_settings import ESTIMATE
 
 from .cache import once_per_process
 from .checkpoint import Checkpoint, find_checkpoint
 from .conventions import input_limit
 from .protocols import Offsets, Tokens
-
-ESTIMATE = "estimate"
 
 
 class ModelTokens:

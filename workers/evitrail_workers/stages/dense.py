@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from evitrail.envelope import Envelope, Ranking, Request, Variant
 from evitrail_workers.corpus import dense
 from evitrail_workers.corpus.passages import Access
@@ -12,11 +10,12 @@ from evitrail_workers.corpus.postings import Array
 from evitrail_workers.corpus.view import View, best
 from evitrail_workers.models import Embedder
 from evitrail_workers.stages.retrieval import RetrieverStage
-from evitrail_workers.stages.stage import needed
+from evitrail_workers.stages.stage import is_foreign, needed
 from evitrail_workers.text.language import reads_only_english
 
 # An English model's say on a query in another language: enough to break ties.
 _FOREIGN_TRUST = 0.02
+_CONTEXT_CHARACTERS = 300
 
 
 class DenseStage(RetrieverStage):
@@ -41,7 +40,10 @@ class DenseStage(RetrieverStage):
             )
             return
         embedder = self.resources.query_embedder(view.generation)
-        is_foreign = not plan.english and reads_only_english(embedder.tokenizer.count)
+        language = self.resources.recipe(view.generation).language
+        cannot_judge = is_foreign(envelope, language) and reads_only_english(
+            embedder.tokenizer.count
+        )
         for vector in _vectors(embedder, variants, as_passage=plan.intent == "passage"):
             parts = dense.search(view, vector, access, settings.depth, exact_up_to)
             ids, scores = best(parts, settings.depth, settings.document_weight, settings.documents)
@@ -49,9 +51,10 @@ class DenseStage(RetrieverStage):
                 part=self.part,
                 chunk_ids=ids,
                 scores=scores,
+                scale="cosine",
                 revision=view.revision,
                 generation=view.generation,
-                trust=_FOREIGN_TRUST if is_foreign else 1.0,
+                trust=_FOREIGN_TRUST if cannot_judge else 1.0,
             )
 
     def notes(self, envelope: Envelope, rankings: list[Ranking]) -> dict[str, Any]:
@@ -64,13 +67,13 @@ class DenseStage(RetrieverStage):
         return self.resources.follower(self.resources.dense_slices()[self.shard or 0]).view()
 
 
-def _vectors(embedder: Embedder, variants: list[Variant], *, as_passage: bool) -> Iterator[Array]:
-    texts = list(dict.fromkeys(text for v in variants for text, _ in ((v.text, 1), *v.context)))
+def _vectors(embedder: Embedder, variants: list[Variant], *, as_passage: bool) -> Array:
     embed = embedder.embed_passages if as_passage else embedder.embed_queries
-    vectors = dict(zip(texts, embed(texts), strict=True))
-    for variant in variants:
-        vector = vectors[variant.text]
-        if variant.context:
-            vector = vector + sum(weight * vectors[text] for text, weight in variant.context)
-            vector = vector / max(float(np.linalg.norm(vector)), 1e-9)
-        yield vector
+    return embed(
+        [
+            f"{variant.text}\n{variant.context[0][0][:_CONTEXT_CHARACTERS]}"
+            if variant.context
+            else variant.text
+            for variant in variants
+        ]
+    )

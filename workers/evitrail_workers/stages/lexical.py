@@ -40,6 +40,7 @@ class LexicalStage(RetrieverStage):
                 part=self.part,
                 chunk_ids=ids,
                 scores=scores,
+                scale="bm25",
                 revision=view.revision,
                 generation=view.generation,
                 term_weights={term: rare * terms[term] for term, rare in rarity.items() if rare},

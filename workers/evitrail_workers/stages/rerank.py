@@ -8,11 +8,11 @@ from functools import cache
 from itertools import islice
 
 from evitrail.envelope import Envelope, Ordering, Passage, Request
-from evitrail.model_settings import Models
+from evitrail.model_settings import Models, is_checkpoint
 from evitrail_workers.models import Reranker, load_tokens
 from evitrail_workers.stages.focus import Focus
-from evitrail_workers.stages.scoring import z_scores
-from evitrail_workers.stages.stage import Stage, advance, needed
+from evitrail_workers.stages.scoring import blended
+from evitrail_workers.stages.stage import Stage, advance, is_foreign, needed
 from evitrail_workers.text.language import reads_only_english
 
 _QUESTION_CHARACTERS, _TITLE_CHARACTERS = 600, 160
@@ -38,7 +38,7 @@ class RerankStage(Stage):
         """One model call for all the requests, which is what fills a GPU."""
         skips = [self._reason_to_skip(envelope) for envelope in envelopes]
         pairs = [
-            [] if skip else pairs_of(envelope)
+            [] if skip else self.pairs(envelope)
             for envelope, skip in zip(envelopes, skips, strict=True)
         ]
         flat = [pair for each in pairs for pair in each]
@@ -48,16 +48,17 @@ class RerankStage(Stage):
             for envelope, each, skip in zip(envelopes, pairs, skips, strict=True)
         ]
 
+    def pairs(self, envelope: Envelope) -> list[tuple[str, str]]:
+        return pairs_of(envelope)
+
     def _reason_to_skip(self, envelope: Envelope) -> str | None:
-        settings, passages = (
-            envelope.request.settings.rerank,
-            needed(envelope.shortlist, "fusion").passages,
-        )
-        if len(passages) < 2:
+        settings, shortlist = envelope.request.settings.rerank, needed(envelope.shortlist, "fusion")
+        if len(shortlist.passages) < 2:
             return "nothing to reorder"
-        if not needed(envelope.plan, "understanding").english and _english_only(self._models):
+        if is_foreign(envelope, shortlist.language) and _english_only(self._models):
             return "the query is not English, and the reranker is"
-        if settings.skip and passages[0].score - passages[1].score >= settings.skip_margin:
+        first, second = shortlist.passages[:2]
+        if settings.skip and second.score <= (1 - settings.skip_margin) * first.score:
             return "the retrievers give a clear order"
         return None
 
@@ -65,9 +66,7 @@ class RerankStage(Stage):
         passages = needed(envelope.shortlist, "fusion").passages
         scores = [passage.score for passage in passages]
         if model_scores:
-            weight = envelope.request.settings.rerank.weight
-            both = zip(z_scores(scores), z_scores(model_scores), strict=True)
-            scores = [(1 - weight) * fused + weight * model for fused, model in both]
+            scores = blended(scores, model_scores, envelope.request.settings.rerank.weight)
         places = sorted(
             range(len(passages)), key=lambda at: (not passages[at].pinned, -scores[at], at)
         )
@@ -102,5 +101,5 @@ def _titled(passage: Passage, text: str) -> str:
 
 @cache
 def _english_only(models: Models) -> bool:
-    is_checkpoint = not (models.reranker_endpoint or models.reranker.startswith("python:"))
-    return is_checkpoint and reads_only_english(load_tokens(models.reranker).count)
+    has_tokenizer = is_checkpoint(models.reranker, models.reranker_endpoint)
+    return has_tokenizer and reads_only_english(load_tokens(models.reranker).count)

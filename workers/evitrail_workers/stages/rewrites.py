@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from evitrail.envelope import Variant
 from evitrail.queries import Turn
 from evitrail_workers.text.sentences import sentence_spans
+from evitrail_workers.text.stopwords import ENGLISH
 
 _AUXILIARY = r"(?:is|are|was|were|do|does|did|can|could|should|will|would|has|have|must)"
 _ASKING = r"(?:what|which|who|whom|whose|when|where|why|how)"
@@ -25,21 +26,29 @@ _STATEMENTS = [
         (rf"(?:{_ASKING} )?(?:do|does|did) (.+)", r"\1"),
     )
 ]
-# The weights of the latest earlier turns of each role, newest first.
-_TURN_WEIGHTS = {"user": (0.3, 0.15), "assistant": (0.3,)}
-_LONGEST_TURN = 1_000
+_REFERS_BACK = re.compile(
+    r"\b(?:it|its|they|them|their|this|that|these|those|he|she|his|her|him|there|here)\b",
+    re.IGNORECASE,
+)
+_FEW_WORDS, _LONGEST_TURN, _TURN_WORD_WEIGHT = 3, 1_000, 0.15
 PASSAGE_WORDS = 60
 
 
 def with_history(text: str, history: Sequence[Turn]) -> list[Variant]:
-    """A follow-up is searched with a little of the turns before it, never drowned by them."""
-    context = []
-    for role, weights in _TURN_WEIGHTS.items():
-        turns = [turn.text for turn in reversed(history) if turn.role == role and turn.text.strip()]
-        context += [
-            (turn[:_LONGEST_TURN], weight) for turn, weight in zip(turns, weights, strict=False)
-        ]
-    return [Variant(text, "history", 4.0, context)] if context else []
+    """Adds a little of the last exchange. More of it would only find the last answer again."""
+    latest = {turn.role: turn.text[:_LONGEST_TURN] for turn in history if turn.text.strip()}
+    context = [
+        (latest[role], _TURN_WORD_WEIGHT) for role in ("assistant", "user") if role in latest
+    ]
+    return (
+        [Variant(text, "history", 1.0 if is_follow_up(text) else 0.25, context)] if context else []
+    )
+
+
+def is_follow_up(text: str) -> bool:
+    """Whether a question leans on the turns before it: it refers back, or says very little."""
+    subject_words = {word for word in re.findall(r"[\w']+", text.lower()) if word not in ENGLISH}
+    return len(subject_words) <= _FEW_WORDS or bool(_REFERS_BACK.search(text))
 
 
 def with_synonyms(text: str, synonyms: Mapping[str, list[str]]) -> list[Variant]:

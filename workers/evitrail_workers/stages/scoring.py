@@ -1,5 +1,6 @@
 """Merges ranked lists. Pure functions of the lists, whatever order they arrived in."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
@@ -23,7 +24,7 @@ def whole_lists(rankings: Iterable[Ranking], settings: Settings) -> list[Ranking
 
 
 def fuse(lists: Sequence[tuple[Ranking, float]], fusion: Fusion) -> dict[str, float]:
-    """Each chunk's score from 0 to 1, where 1 is first in every list."""
+    """Each chunk's score, where about 1 is a clear first in every list."""
     lists = [(ranking, weight) for ranking, weight in lists if ranking.chunk_ids]
     total = sum(weight for _, weight in lists) or 1.0
     fused: dict[str, float] = {}
@@ -31,7 +32,7 @@ def fuse(lists: Sequence[tuple[Ranking, float]], fusion: Fusion) -> dict[str, fl
         shares = (
             reciprocal_ranks(len(ranking.scores), fusion.k)
             if fusion.method == "rrf"
-            else min_max(ranking.scores)
+            else normalised(ranking)
         )
         scale = weight / total
         for id, share in zip(ranking.chunk_ids, shares, strict=True):
@@ -48,13 +49,36 @@ def reciprocal_ranks(count: int, k: float) -> list[float]:
     return [(k + 1) / (k + rank) for rank in range(1, count + 1)]
 
 
+def normalised(ranking: Ranking) -> list[float]:
+    """How far each hit stands above the list's end, so that a list with no clear best says little.
+
+    A cosine halfway from there to 1 counts as much as BM25's best hit over a floor of 0.
+    """
+    scores = ranking.scores
+    if ranking.scale == "other" or scores[0] == scores[-1]:
+        return min_max(scores)
+    if ranking.scale == "cosine":
+        floor = _floor(scores)
+        unit = max(1 - floor, scores[0] - floor) / 2
+    else:
+        floor, unit = max(0.0, _floor(scores)) if ranking.is_cut else 0.0, scores[0]
+    return [(score - floor) / unit for score in scores]
+
+
 def min_max(scores: Sequence[float]) -> list[float]:
-    """A short list's last hit is still a hit, so the floor sits one mean step below it."""
-    high, low = scores[0], scores[-1]
-    if high == low:
+    if scores[0] == scores[-1]:
         return [1.0] * len(scores)
-    floor = low - (high - low) / (len(scores) - 1)
-    return [(score - floor) / (high - floor) for score in scores]
+    floor = _floor(scores)
+    return [(score - floor) / (scores[0] - floor) for score in scores]
+
+
+def blended(fused: Sequence[float], model: Sequence[float], weight: float) -> list[float]:
+    """A weighted geometric mean, so that a passage needs the support of both.
+
+    The model's scores are standardised, since each reranker has a scale of its own.
+    """
+    both = zip(fused, z_scores(model), strict=True)
+    return [max(ours, 1e-9) ** (1 - weight) * math.exp(weight * theirs) for ours, theirs in both]
 
 
 def z_scores(scores: Sequence[float]) -> list[float]:
@@ -63,9 +87,14 @@ def z_scores(scores: Sequence[float]) -> list[float]:
     return [(score - mean) / spread if spread > 1e-12 else 0.0 for score in scores]
 
 
+def _floor(scores: Sequence[float]) -> float:
+    """One mean step below the last hit, which is still a hit."""
+    return scores[-1] - (scores[0] - scores[-1]) / (len(scores) - 1)
+
+
 def _merged(name: str, shards: list[Ranking], depth: int) -> Ranking:
     if len(shards) == 1:
-        return structs.replace(shards[0], part=name)
+        return structs.replace(shards[0], part=name, is_cut=len(shards[0].scores) >= depth)
     hits = sorted(
         (-score, id)
         for shard in shards
@@ -74,6 +103,7 @@ def _merged(name: str, shards: list[Ranking], depth: int) -> Ranking:
     return structs.replace(
         shards[0],
         part=name,
+        is_cut=len(hits) >= depth,
         chunk_ids=[id for _, id in hits],
         scores=[-score for score, _ in hits],
         revision=min(shard.revision for shard in shards),

@@ -13,7 +13,6 @@ from evitrail_workers.stages.focus import Focus, Spans, characters
 from evitrail_workers.stages.fusion import around
 from evitrail_workers.stages.layout import Layout, arranged
 from evitrail_workers.stages.packing import Packer
-from evitrail_workers.stages.scoring import min_max
 from evitrail_workers.stages.stage import Stage, advance, llm_seconds, needed
 
 # Less room than this holds no useful sentence.
@@ -177,5 +176,5 @@ def _in_order(envelope: Envelope) -> list[Passage]:
     if weight == 1:
         return passages
     # Pinned passages stand above their scores, so relevance follows the order.
-    relevance = min_max(sorted(scores, reverse=True)) if ordering else sorted(scores, reverse=True)
+    relevance = [score / (max(scores) or 1) for score in sorted(scores, reverse=True)]
     return [passages[at] for at in mmr_order(relevance, vectors_of(passages), weight)]

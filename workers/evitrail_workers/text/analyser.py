@@ -20,13 +20,14 @@ _UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_IDEOGRAPHIC}{_UNSPACED}]]"
 _TOKEN = regex.compile(
     rf"([{_IDEOGRAPHIC}]+)|([{_UNSPACED}]+)"
-    rf"|({_LETTER}+(?:(?:[-_./']+|::){_LETTER}+)*(?:(?:\+\+|#)(?!{_LETTER}))?)",
+    rf"|({_LETTER}+(?:(?:[-_./']+|::){_LETTER}+)*(?:\+\+(?!\p{{L}})|#(?!{_LETTER}))?)",
     regex.V1,
 )
 _MEMBER = regex.compile(r"(?:(?<!\d)\.|\.(?!\d)|/|::)+")
 _PART = regex.compile(
     r"\p{Lu}{2,}s(?!\p{Ll})|\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}]+|\d+"
 )
+_LANGUAGE = regex.compile(r"\p{L}{1,3}(?:\+\+|#)")
 _DOTTED_NUMBER = regex.compile(r"\d+(?:\.\d+)+")
 _BETWEEN_DIGITS = regex.compile(r"(?<=\d)[-_./:]+(?=\d)")
 _SEPARATOR = regex.compile(r"[-_./:']+")
@@ -76,10 +77,14 @@ class Analyser:
     def _forms(self, token: str) -> list[str]:
         """A token whole and in parts: `api.getUserId` is also `getUserId`, `get` and `Id`."""
         token = token.removesuffix("'s")
-        if token.lower() in self._stopwords or token.endswith(("+", "#")):
-            return [token, *(self._forms(token.rpartition("/")[0]) if "/" in token else ())]
-        wholes = (_joined(whole) for whole in (token, *_MEMBER.split(token)))
-        pieces = (*_SEPARATOR.split(token), *_DOTTED_NUMBER.findall(token), *_PART.findall(token))
+        if token.lower() in self._stopwords or _LANGUAGE.fullmatch(token):
+            return [token]
+        members = _MEMBER.split(token)
+        if _LANGUAGE.fullmatch(members[-1]):
+            return [members[-1], *self._forms(token.removesuffix(members[-1]).rstrip("./:"))]
+        token = token.rstrip("+#")
+        wholes = map(_joined, (token, *_MEMBER.split(token), *_DOTTED_NUMBER.findall(token)))
+        pieces = (*_SEPARATOR.split(token), *_PART.findall(token))
         return list({form.lower(): form for form in (*wholes, *pieces) if form}.values())
 
     def _stems(self, forms: list[str]) -> list[str]:

@@ -7,38 +7,52 @@ import regex
 from evitrail_workers.text.stopwords import ENGLISH
 
 # Common in German, French, Spanish, Italian, Portuguese, Dutch, the Nordic languages, Polish or
-# Turkish, and rare in English.
-_FOREIGN = frozenset(
+# Turkish, and rare in English outside names.
+_FOREIGN_QUESTIONS = frozenset(
     regex.findall(
         r"\w+",
-        "der das und ist ein eine einer wie wer wo wann warum welche welcher welches welchem wurde "
-        "wurden von zu im für den dem des sind nicht auf mit hat gibt ich kann wird nach "
-        "le les une est et dans pour qui que quoi quel quelle quels combien où du sont sur je "
-        "el los las una qué cuál cuándo cuántos cómo dónde quién por para del se fue es "
-        "il gli che di della quale quanti quando è sono cosa "
-        "uma não qual quem como onde foi são "
-        "het een wat hoe waar wanneer welke niet zijn ik "
-        "och är vad hur vem inte hvad hva hvordan ikke "
-        "jak jest się czy nie kto gdzie nedir nasıl bir için kaç",
+        "wie wer wen wem wo wann warum welche welcher welches welchem welchen woher wofür wodurch "
+        "quoi quel quelle quels quelles combien où pourquoi quand "
+        "qué cuál cuáles cuándo cuántos cuántas cómo dónde quién "
+        "quale quali quanti quando perché qual quem onde wanneer welke waar waarom hoeveel "
+        "vad hur varför hvad hva hvordan hvor jak czy kto gdzie nedir nasıl kaç",
+    )
+)
+_FOREIGN = _FOREIGN_QUESTIONS | frozenset(
+    regex.findall(
+        r"\w+",
+        "der die das und ist ein eine einer einen wurde wurden von zu zum zur im für den dem des "
+        "sind nicht auf mit gibt ich kann wird nach bei aus werden sich "
+        "le la les une est et dans pour qui que du sont sur je "
+        "el los las una por para del se fue es en il gli che di della è sono cosa "
+        "uma não como foi são het een wat niet zijn ik och är inte ikke jest się nie bir için",
     )
 )
 _WORD = regex.compile(r"\p{L}+")
 # Greek is left out: English science is full of its letters.
-_OTHER_SCRIPT = regex.compile(r"[\p{L}--[\p{Latin}\p{Greek}\p{Common}]]|\p{Greek}{3,}", regex.V1)
+_OTHER_SCRIPT = regex.compile(
+    r"[\p{L}--[\p{Latin}\p{Greek}\p{Common}]]|\p{Greek}(?=\p{Greek})", regex.V1
+)
 _ENGLISH_PROBE = "government information understanding environment particularly"
 _FOREIGN_PROBE = "Regierung gobierno правительство informations Entwicklung"
 
 
 def is_english(text: str) -> bool:
-    """Keywords with no sign of a language count as English."""
+    """Keywords with no sign of a language count as English, and so do names such as El Niño."""
     words = _WORD.findall(text)
-    english = sum(word.lower() in ENGLISH for word in words)
-    foreign: float = sum(not word.isupper() and word.lower() in _FOREIGN for word in words)
+    lowered = [word.lower() for word in words]
     if not text.isascii():
-        foreign += len(_OTHER_SCRIPT.findall(text)) / 4
-    return foreign <= english
+        latin = sum(len(word) for word in words if word.isascii())
+        # A word in another script is as a rule far shorter, or runs on with no spaces.
+        if 4 * len(_OTHER_SCRIPT.findall(text)) > latin:
+            return False
+    foreign = (
+        sum(word in _FOREIGN for word in words)
+        + sum(word in _FOREIGN_QUESTIONS for word in lowered[:3]) * 2
+    )
+    return foreign < 2 or foreign <= sum(word in ENGLISH for word in lowered)
 
 
 def reads_only_english(count_tokens: Callable[[str], int]) -> bool:
     """A vocabulary that holds long English words whole, and shatters other languages' words."""
-    return count_tokens(_ENGLISH_PROBE) <= 6 and count_tokens(_FOREIGN_PROBE) >= 14
+    return count_tokens(_ENGLISH_PROBE) <= 6 and count_tokens(_FOREIGN_PROBE) >= 11

@@ -1,6 +1,5 @@
 """`evitrail ask`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -92,7 +91,7 @@ def _batch(trail: Client, arguments: Namespace, fields: dict[str, Any]) -> int:
     """A line that can't be read gets a `rejected` result in its place."""
     unanswered, is_stdin = 0, arguments.batch == "-"
     with (
-        nullcontext(sys.stdin.buffer) if is_stdin else Path(arguments.batch).open("rb") as file,
+        nullcontext(_standard_input()) if is_stdin else Path(arguments.batch).open("rb") as file,
         Progress("queries") as progress,
     ):
         for result in trail.send_all(_events(file, fields), max(1, arguments.concurrency)):
@@ -102,6 +101,11 @@ def _batch(trail: Client, arguments: Namespace, fields: dict[str, Any]) -> int:
     if unanswered:
         note(f"evitrail: {unanswered} of {progress.done} queries were rejected or failed")
     return bool(unanswered)
+
+
+def _standard_input() -> Any:
+    """Not `sys.stdin`: Python aborts at exit while the client's thread is still reading that."""
+    return open(0, "rb", closefd=False)
 
 
 def _events(file: Any, fields: dict[str, Any]) -> Iterator[dict[str, Any] | Result]:

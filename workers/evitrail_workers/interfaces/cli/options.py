@@ -52,10 +52,12 @@ def add_query_options(parser: ArgumentParser) -> None:
 
 def query_fields(arguments: Namespace) -> dict[str, Any]:
     """The fields of a query event that the options state."""
+    # A `--set` of the budget outranks `--budget`, so that a fix from `why` can simply be added.
+    is_budget_set = "selection.budget_tokens" in parse_settings([*arguments.first_set, *arguments.set])
     fields = {
         "principals": arguments.principal,
         "filter": _json(arguments.filter, "--filter"),
-        "budget_tokens": arguments.budget,
+        "budget_tokens": None if is_budget_set else arguments.budget,
         "profile": arguments.profile,
         "deadline_ms": arguments.deadline,
         "history": _json(arguments.history, "--history"),

@@ -24,9 +24,22 @@ MESSAGES = {
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", choices=MESSAGES, help="default: all of them, by name")
+    choices = [*MESSAGES, "asyncapi", "openapi"]
+    parser.add_argument("name", nargs="?", choices=choices, help="default: every message, by name")
 
 
 def run(arguments: Namespace, config: Config) -> None:
-    schemas = {name: msgspec.json.schema(kind) for name, kind in MESSAGES.items()}
-    print(msgspec.json.format(msgspec.json.encode(schemas.get(arguments.name, schemas))).decode())
+    print(msgspec.json.format(msgspec.json.encode(_schema(arguments.name, config))).decode())
+
+
+def _schema(name: str | None, config: Config) -> object:
+    if name == "asyncapi":
+        from evitrail_workers.interfaces import asyncapi
+
+        return asyncapi.document(config.topology.name)
+    if name == "openapi":
+        from evitrail_workers.interfaces.http import openapi
+
+        return openapi.document()
+    schemas = {each: msgspec.json.schema(kind) for each, kind in MESSAGES.items()}
+    return schemas[name] if name else schemas

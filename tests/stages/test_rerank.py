@@ -1,0 +1,86 @@
+import pytest
+from msgspec import structs
+from tests.support.models import OverlapReranker, SlowReranker, named
+
+from evitrail.envelope import Passage, Shortlist
+from evitrail.model_settings import Models
+from evitrail.results import Hit
+from evitrail_workers.models import Reranker
+from evitrail_workers.stages.rerank import RerankStage, pairs_of
+
+
+def shortlisted(envelope, *passages):
+    return structs.replace(envelope, shortlist=Shortlist(passages=list(passages)))
+
+
+def passage(id, text, score, **fields):
+    return Passage(chunk_id=f"{id}#0", doc_id=id, text=text, score=score, **fields)
+
+
+@pytest.fixture
+def stage():
+    return RerankStage(lambda: Reranker(OverlapReranker()), Models(reranker=named(OverlapReranker)))
+
+
+@pytest.mark.parametrize(("weight", "places"), [(0, [0, 1, 2]), (0.3, [1, 0, 2]), (1, [2, 1, 0])])
+def test_the_model_is_blended_with_the_retrievers(stage, planned, weight, places):
+    envelope = shortlisted(
+        planned("red fast canoe", {"rerank.weight": weight, "rerank.skip": False}),
+        passage("a", "sled", 0.9),
+        passage("b", "red canoe", 0.85),
+        passage("c", "red fast canoe", 0.1),
+    )
+    assert stage.run(envelope).ordering.places == places
+
+
+def test_a_clear_order_is_not_reranked_and_the_trace_says_so(stage, planned):
+    settings = {"rerank.weight": 1, "rerank.skip_margin": 0.3}
+    close, clear = (
+        shortlisted(
+            planned("canoe", settings), passage("a", "sled", 1.0), passage("b", "canoe", second)
+        )
+        for second in (0.9, 0.2)
+    )
+    reranked, skipped = stage.run_batch([close, clear])
+    assert (reranked.ordering.places, reranked.spans[-1].notes) == ([1, 0], {})
+    assert skipped.ordering.places == [0, 1]
+    assert "clear order" in skipped.spans[-1].notes["skipped"]
+
+
+def test_the_model_reads_the_sentences_that_matter_at_an_even_length(planned):
+    filler = "Nothing of note happened on that day. "
+    long, longer = (
+        passage(
+            "a", filler * n + "The otter census counted ninety. " + filler * n, 1, tokens=16 * n + 6
+        )
+        for n in (10, 50)
+    )
+    envelope = shortlisted(planned("otter census", {"rerank.passage_tokens": 30}), long, longer)
+    texts = [text for _, text in pairs_of(envelope)]
+    assert all("The otter census counted ninety." in text for text in texts)
+    assert len(texts[0]) == pytest.approx(len(texts[1]), abs=5)
+    assert len(texts[0]) < 160
+
+
+def test_reranking_keeps_every_attribute(trail, planned):
+    hits = [Hit("lexical", 2, 7.1), Hit("dense", 9, 0.4)]
+    guide = passage(
+        "guide", "bleed the brakes", 0.5, source="guide.pdf", page=4, acl=["ops"], found_by=hits
+    )
+    settings = {"rerank.weight": 1, "rerank.skip": False}
+    envelope = shortlisted(planned("bleed brakes", settings), passage("other", "sled", 0.6), guide)
+    for name in ("rerank", "selection", "assembly"):
+        envelope = trail.transport.stages[name].run(envelope)
+    best = envelope.chosen.evidence[0]
+    assert (best.source, best.page, best.acl, best.found_by) == ("guide.pdf", 4, ["ops"], hits)
+    assert envelope.window.text.startswith("[1] (guide.pdf, page 4)")
+
+
+def test_a_slow_reranker_leaves_the_fused_order_marked_degraded(embedded):
+    trail = embedded({"models.reranker": named(SlowReranker), "rerank.skip": False})
+    trail.ingest([{"id": "a", "text": "red canoe"}, {"id": "b", "text": "blue canoe"}])
+    fused = trail.ask("red canoe", profile="fast")
+    # Past its deadline a request fails, so `degraded` also says that it came on time.
+    result = trail.ask("red canoe", deadline_ms=300)
+    assert (result.status, result.degraded) == ("degraded", ["rerank"])
+    assert result.evidence == fused.evidence
