@@ -115,10 +115,11 @@ def tune(folder, _):
         shuffled.write_text("\n".join(lines))
         for name, path in {"true labels": folder, "shuffled labels": shuffled}.items():
             tuning, _, seconds = evitrail("tune", path, "--live")
+            change = " ".join(tuning["change"]) or "nothing"
             print(
                 f"{name}: {tuning['tried']} settings on {tuning['queries']} queries in "
                 f"{seconds:.0f} s (first pass {tuning['first_pass_seconds']} s, search "
-                f"{tuning['search_seconds']} s); proposed: {' '.join(tuning['change']) or 'nothing'}",
+                f"{tuning['search_seconds']} s); proposed: {change}",
                 flush=True,
             )
 

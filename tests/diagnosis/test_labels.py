@@ -47,6 +47,15 @@ def test_bad_labels_are_named_and_the_rest_are_read(tmp_path):
         assert error.query == f"labels.jsonl:{number}" and cause in error.message
 
 
+def test_a_budget_is_read_as_spreadsheets_write_it(tmp_path):
+    budgets = ("1500", "1,500", "1.500", "1 500", "1500.0", "1.5", "lots")
+    rows = "".join(f"{at};toll;a;{budget}\n" for at, budget in enumerate(budgets))
+    (tmp_path / "labels.csv").write_text(f"id;text;expect;budget tokens\n{rows}")
+    found = read_labels(tmp_path)
+    assert [label.query.budget_tokens for label in found.labels] == [1_500] * 5
+    assert [error.query for error in found.errors] == ["labels.csv:7", "labels.csv:8"]
+
+
 def test_an_id_made_from_the_query_survives_new_rows(tmp_path):
     (path := tmp_path / "labels.csv").write_text("text,expect\ntoll,a\n")
     [before] = read_labels(path).labels

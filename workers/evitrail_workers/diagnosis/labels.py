@@ -1,6 +1,7 @@
 """Reads labelled queries: a folder in the BEIR layout, or a JSON Lines, JSON or CSV file."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -183,11 +184,18 @@ def _cell(name: str, cell: str) -> Any:
     if name in ("expect", "principals"):
         return _literal(cell, cells.tags(cell))
     if name == "budget_tokens":
-        return cells.whole_number(cell)
+        return _tokens(cell)
     if name == "quotes":
         quotes = _literal(cell, [cell])
         return quotes if all(isinstance(quote, str) for quote in quotes) else [cell]
     return _literal(cell, cell) if name in (*_ASKED[1:], "spans", "metadata") else cell
+
+
+def _tokens(cell: str) -> int:
+    """A count has no decimals, so any mark before three digits groups thousands."""
+    if not re.fullmatch(r"\d{1,9}([.,]0)?|\d{1,3}([.,'’\s]\d{3}){1,2}", cell):
+        raise InvalidInput(f"budget_tokens is {cell[:40]!r}, which is not a whole number")
+    return int(re.sub(r"[.,]0$|\D", "", cell))
 
 
 def _literal(cell: str, otherwise: Any) -> Any:
