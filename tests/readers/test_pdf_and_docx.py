@@ -7,7 +7,7 @@ import docx
 import pytest
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
-from tests.readers.reading import event_of, refusal_of
+from tests.readers.reading import event_of, read, refusal_of, write
 
 
 def pdf_with(*pages: list[str]) -> PdfWriter:
@@ -107,3 +107,15 @@ def test_a_zip_bomb_is_not_unpacked(tmp_path: Path) -> None:
 )
 def test_unreadable_files_are_named(tmp_path: Path, name: str, content: bytes, cause: str) -> None:
     assert cause in refusal_of(tmp_path / name, content)
+
+
+def test_scanned_pages_among_others_are_named_and_the_rest_is_read(tmp_path: Path) -> None:
+    writer = pdf_with(["Brakes"], [], [], ["Page 4"], ["Logo"])
+    for index, side in ((1, 600), (3, 600), (4, 50)):
+        page, content = writer.pages[index], DecodedStreamObject()
+        picture = f"q {side} 0 0 {side} 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q "
+        content.set_data(picture.encode() + page.get_contents().get_data())
+        page.replace_contents(content)
+    [event], [problem] = read(write(tmp_path / "a.pdf", saved(writer)))
+    assert event["text"] == "Brakes\f\f\fPage 4\fLogo"
+    assert problem.startswith("a.pdf: pages 2, 4 look like scans")

@@ -25,6 +25,8 @@ from evitrail_workers.corpus.view import View
 log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 2.0
+# Indexing this many chunks takes less than starting a process for it.
+_SMALL = 2_000
 
 
 class Follower:
@@ -135,7 +137,11 @@ class Follower:
             with standing_by(self._store):
                 self._warm(generation)
                 snapshots = Snapshots(self._store, self._home, generation, self._part)
-                if not snapshots.is_current():
+                layers = self.view().layers
+                if (
+                    sum(each.segment.size for each in layers) > _SMALL
+                    and not snapshots.is_current()
+                ):
                     self._upcoming_builder.run(Build.of(snapshots, graph_above=self._exact_up_to))
                 if not self._closed.is_set():
                     index = self._new_index(generation)

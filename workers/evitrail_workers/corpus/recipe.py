@@ -45,8 +45,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     @property
     def tokenizer(self) -> str:
         """The name of the tokenizer that counted this generation's chunks."""
-        is_checkpoint = not (self.embedder_endpoint or self.embedder.startswith("python:"))
-        return self.embedder if is_checkpoint else self.embedder_tokenizer or "estimate"
+        return self.models(Models()).tokenizer
 
     def settings(self) -> dict[str, object]:
         """The recipe under the topology's keys."""

@@ -16,6 +16,9 @@ MAX_LINE_CHARS = limits.DOCUMENT_EVENT_BYTES
 # For the formats that are parsed whole: JSON, HTML, PDF and DOCX.
 MAX_FILE_BYTES = 200_000_000
 
+# JSON escapes a NUL, so an event can put one in these, and an export must be able to.
+_STORED_AS_JSON = ("metadata", "acl", "synced_from")
+
 TOO_DEEP = "is nested too deeply"
 
 
@@ -47,19 +50,22 @@ def check_text_length(length: int) -> None:
         raise InvalidInput(f"has more than {MAX_TEXT_CHARS:,} characters of text; split it")
 
 
-def check_storable(value: Any, depth: int = 0) -> None:
+def check_storable(value: Any, depth: int = 0, *, as_json: bool = False) -> None:
     """Refuse what a database or an encoder further on would fail at."""
     if isinstance(value, str):
         check_text_length(len(value))
-        if "\0" in value:
+        if "\0" in value and not as_json:
             raise InvalidInput("holds a NUL character (\\u0000); remove it")
         if has_surrogate(value):
             raise InvalidInput("holds a lone surrogate (half of a Unicode character); remove it")
     elif isinstance(value, dict | list):
         if depth > limits.NESTING + 1:
             raise InvalidInput(TOO_DEEP)
-        for item in (*value, *value.values()) if isinstance(value, dict) else value:
-            check_storable(item, depth + 1)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            check_storable(key, as_json=as_json)
+            check_storable(
+                item, depth + 1, as_json=as_json or (not depth and key in _STORED_AS_JSON)
+            )
 
 
 def has_surrogate(text: str) -> bool:
