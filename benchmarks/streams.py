@@ -7,7 +7,7 @@ from itertools import repeat
 
 from tests.runtime.deployed import deployed
 from tests.runtime.stand_ins import Obedient, Trivial, everywhere
-from tests.support.models import MINILM, TINY
+from tests.support.models import TINY
 
 from benchmarks import traffic
 from benchmarks.traffic import closed_loop, percentile, rate
@@ -35,9 +35,9 @@ def alone(folder, *, seconds=10, callers=256):
     }
 
 
-def footprint(folder, *, embedder=MINILM, seconds=10):
-    """memory and idle CPU of the default topology, with real models on the example handbook"""
-    with traffic.with_handbook(folder, {"models.embedder": embedder}) as deployment:
+def footprint(folder, *, home="", seconds=5):
+    """memory and idle CPU of the default topology, with real models"""
+    with traffic.with_real_models(folder, home, {}) as deployment:
         closed_loop(deployment.url, 4, 3)
         time.sleep(2)
         pids = traffic.processes(deployment)
@@ -69,14 +69,14 @@ def simulated(folder, *, seconds=8, count=16):
         return _scaling(deployment, count, seconds, repeat("rerank:sleep:0.1"))
 
 
-def overload(folder, *, profile="fast", seconds=60, times=5.0):
+def overload(folder, *, home="", profile="fast", seconds=60, times=5.0):
     """many times the capacity for a minute, with real models"""
-    settings = {"models.embedder": MINILM, "rerank.skip": False}
-    with traffic.with_handbook(folder, settings) as deployment, ThreadPoolExecutor() as threads:
+    running = traffic.with_real_models(folder, home, {"rerank.skip": False})
+    with running as deployment, ThreadPoolExecutor() as threads:
         url, pids = deployment.url, traffic.processes(deployment)
         peak = rate(closed_loop(url, 64 if profile == "fast" else 4, 7, profile=profile), 1, 7)
         calm = traffic.open_loop(url, [(peak / 5, 4)], profile=profile)
-        readings = threads.submit(_memory, deployment, pids, seconds)
+        readings = threads.submit(_readings, deployment, pids, seconds)
         answers = traffic.open_loop(url, [(times * peak, seconds), (peak / 5, 8)], profile=profile)
         memory = readings.result()
     usual = percentile([each.ms for each in calm], 0.95)
@@ -100,13 +100,20 @@ def overload(folder, *, profile="fast", seconds=60, times=5.0):
     }
 
 
-def _memory(deployment, pids, seconds):
-    redis, workers = [], []
+def _readings(deployment, pids, seconds):
+    redis, workers, before = [], [], {name: traffic.cpu_seconds(pids[name]) for name in pids}
+    own = time.process_time()
     for _ in range(6):
         time.sleep(seconds / 6)
         redis.append(round(deployment.redis.info("memory")["used_memory"] / 2**20))
         workers.append(round(sum(traffic.pss_mb(pids[name]) for name in pids if name != "redis")))
-    return {"Redis MB over time": redis, "workers' PSS MB over time": workers}
+    used = {name: traffic.cpu_seconds(pids[name]) - before[name] for name in pids}
+    used["the load itself"] = time.process_time() - own
+    return {
+        "Redis MB over time": redis,
+        "workers' PSS MB over time": workers,
+        "% of a core": {name: round(100 * each / seconds) for name, each in used.items()},
+    }
 
 
 def _scaling(deployment, count, seconds, texts):

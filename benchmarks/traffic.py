@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import json
+import shutil
 import tempfile
 import time
 from contextlib import contextmanager
@@ -13,8 +14,12 @@ import uvloop
 from tests.runtime.deployed import deployed
 from tests.runtime.storms import questions
 from tests.support.commands import HANDBOOK
+from tests.support.models import MINILM
 
 from evitrail import AsyncClient
+
+# The load shares the cores with the workers, so it is sent in small bursts, which costs less.
+_TICK_SECONDS = 0.02
 
 
 class Answer(NamedTuple):
@@ -46,6 +51,18 @@ def main(description, scenarios):
 
 
 @contextmanager
+def with_real_models(folder, home, settings):
+    """On a copy of a data folder, or else on the handbook with MiniLM."""
+    if home:
+        shutil.copytree(home, folder / ".evitrail", ignore=shutil.ignore_patterns("*-traces.db*"))
+        running = deployed(folder, settings)
+    else:
+        running = with_handbook(folder, settings | {"models.embedder": MINILM})
+    with running as deployment:
+        yield deployment
+
+
+@contextmanager
 def with_handbook(folder, settings, url=None):
     with deployed(folder, settings, url) as deployment:
         deployment.cli.run("ingest", HANDBOOK)
@@ -74,7 +91,7 @@ def open_loop(url, phases, **fields):
                 start = elapsed()
                 for number in range(int(rate * seconds)):
                     if (early := start + number / rate - elapsed()) > 0:
-                        await asyncio.sleep(early)
+                        await asyncio.sleep(max(early, _TICK_SECONDS))
                     tasks.create_task(ask())
 
     return _answers(url, drive, None, fields)

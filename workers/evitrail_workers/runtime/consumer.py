@@ -39,6 +39,7 @@ class Consumer(Job):
         self._busy_since: float | None = None
         self._may_be_orphans, self._has_read_nothing = True, False
         self._limit: int | None = None
+        self._asked_for = 0
 
     def warm(self) -> None:
         self._role.warm()
@@ -51,7 +52,7 @@ class Consumer(Job):
             self.stream,
             self._context,
             lambda: self._prepare_to_read(session),
-            lambda entries: self._process(session, entries),
+            lambda entries: self._on_batch(session, entries),
         )
 
     def describe(self, state: Beat) -> None:
@@ -78,7 +79,12 @@ class Consumer(Job):
             self._recover(session)
         cost = self._costs_ms[-1]
         wanted = self._limit or (max(1, int(_BATCH_MS / cost)) if cost else 1)
-        return min(wanted, self._context.topology.streams.batch)
+        self._asked_for = min(wanted, self._context.topology.streams.batch)
+        return self._asked_for
+
+    def _on_batch(self, session: Session, entries: Sequence[Entry]) -> None:
+        self._process(session, entries)
+        self._role.between_batches(was_full=len(entries) == self._asked_for)
 
     def _recover(self, session: Session) -> None:
         """Each dead worker's entry runs alone, so one that kills workers takes no other with it."""

@@ -1,6 +1,7 @@
 """The queries stream's role: it checks and admits each event, then runs understanding on it."""
 
 import hashlib
+import time
 from collections.abc import Sequence
 
 import msgspec
@@ -21,6 +22,8 @@ from evitrail_workers.stages.stage import Stage
 _PART = "understanding"
 # A Python client resends only until just after the deadline.
 _CLIENT_RESEND_MS = 2_000
+# Refusals cost a fraction as much in full batches, which leaves the cores to the admitted requests.
+_REFUSING_LINGER_SECONDS = 0.025
 _OVERLOADED = "overloaded: it could not be answered by its deadline"
 
 
@@ -91,7 +94,12 @@ class Door:
 class EntranceRole(StageRole):
     def __init__(self, stage: Stage, context: Context) -> None:
         super().__init__(_PART, stage, context)
-        self._door = Door(context)
+        self._door, self._has_refused = Door(context), False
+
+    def between_batches(self, was_full: bool) -> None:
+        if self._has_refused and not was_full:
+            time.sleep(_REFUSING_LINGER_SECONDS)
+        self._has_refused = False
 
     def handle(self, entries: Sequence[Entry]) -> list[Move]:
         context, moves, admitted = self.context, [], []
@@ -103,7 +111,7 @@ class EntranceRole(StageRole):
                 continue
             request, now = parcel.envelope.request, context.clock()
             if now < request.deadline_at and (retry_ms := context.load.refusal_ms(request, now)):
-                busy = Ending("rejected", _OVERLOADED, retry_ms)
+                busy, self._has_refused = Ending("rejected", _OVERLOADED, retry_ms), True
                 moves.append(context.dispatch.move(self.part, parcel, busy))
             else:
                 admitted.append(parcel)

@@ -30,6 +30,9 @@ class Role:
     def rest(self) -> None:
         """Called whenever a read has waited in vain."""
 
+    def between_batches(self, was_full: bool) -> None:
+        """Called when a batch has been handed off."""
+
     def describe(self, state: Beat) -> None:
         """Fills in its part of the heartbeat."""
 

@@ -17,7 +17,7 @@ local trace, due, sequence, dead = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local time = call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
 local sent_at = string.format('%.3f', now)
-local traces, finished, bounced = {}, {}, {}
+local traces, finished, bounced, replied = {}, {}, {}, {}
 
 local function whole(number) return string.format('%d', number) end
 
@@ -35,7 +35,7 @@ local function is_current(move, source, state)
 end
 
 local function can_reply(move)
-  local kind = call('TYPE', KEYS[move.reply]).ok
+  local kind = replied[KEYS[move.reply]] and 'stream' or call('TYPE', KEYS[move.reply]).ok
   return kind == 'none' or kind == 'stream'
 end
 
@@ -44,8 +44,11 @@ local function reply(move, result)
   if move.tag then fields[3], fields[4] = 'tag', move.tag end
   local entry = redis.pcall('XADD', stream, 'MAXLEN', '~', batch.reply_length, '*', unpack(fields))
   if type(entry) ~= 'string' then return nil end
-  call('XTRIM', stream, 'MINID', whole(now - batch.reply_ms))
-  call('PEXPIRE', stream, batch.reply_ms)
+  if not replied[stream] then
+    replied[stream] = true
+    call('XTRIM', stream, 'MINID', whole(now - batch.reply_ms))
+    call('PEXPIRE', stream, batch.reply_ms)
+  end
   return entry
 end
 
@@ -104,12 +107,17 @@ local function forward(move, state)
   send(move, state, {'data', ARGV[move.payload]})
 end
 
-local function forget(move, state, answer)
+local function forget(move, state)
   for _, name in ipairs(call('HKEYS', state)) do
     if name:sub(1, 3) == 'in:' then discard(name:sub(4), call('HGET', state, name)) end
   end
   call('DEL', state)
   call('ZREM', due, move.key)
+end
+
+local function finish(move, state)
+  local answer = move.reply and reply(move, ARGV[move.payload])
+  if state and not move.caller then forget(move, state) end
   if answer and move.repeat_ms then
     call('HSET', state, 'done', answer)
     call('PEXPIRE', state, whole(move.repeat_ms))
@@ -127,8 +135,7 @@ local function apply(move, source, state)
   elseif move.to then
     forward(move, state)
   else
-    local answer = move.reply and reply(move, ARGV[move.payload])
-    if state then forget(move, state, answer) end
+    finish(move, state)
   end
   for _, place in ipairs(move.traces or {}) do table.insert(traces, ARGV[place]) end
 end
