@@ -58,7 +58,7 @@ def test_a_delete_during_embedding_outlives_the_event_and_its_redelivery(replica
 def test_a_failed_update_leaves_the_old_version_and_fails_alone(replica):
     trail = replica({"models.embedder": named(MoodyEmbedder)})
     trail.ingest({"id": "fee", "text": "fee is 10"})
-    with pytest.raises(NotStored, match="fee: not stored: .*out of memory"):
+    with pytest.raises(NotStored, match=r"fee: not stored: .*out of memory"):
         trail.ingest([{"id": "fee", "text": "fee is 12"}, {"id": "tax", "text": "tax is 3"}])
     assert texts(trail, "fee") == {"fee": "fee is 10", "tax": "tax is 3"}
 

@@ -83,7 +83,7 @@ def test_neighbours_repeat_about_the_share_that_is_set(overlap):
 
 
 def test_headings_form_a_path_and_code_has_none():
-    text = "# Bikes\n\n## Tyres\n\nPump.\n\n```\n# not one\n```\n\n## Chain\n\nOil.\n\n# Docks\n\nLock."
+    text = "# Bikes\n\n## Tyres\n\nPump.\n\n```\n# no\n```\n\n## Chain\n\nOil.\n\n# Docks\n\nLock."
     chunks = chunks_of(Document(id="d", text=text, title="Guide", markup="markdown"), 64)
     assert [chunk.headings for chunk in chunks] == [
         ["Bikes", "Tyres"],
@@ -137,3 +137,9 @@ def test_the_largest_document_is_cut_in_a_few_times_its_own_memory():
     finally:
         tracemalloc.stop()
     assert "".join(chunk.text for chunk in chunks) == text
+
+
+def test_a_document_of_too_many_chunks_is_refused(trail, monkeypatch):
+    monkeypatch.setattr(limits, "DOCUMENT_CHUNKS", 10)
+    [receipt] = trail.ingest({"id": "d", "text": "a\f" * 11, "markup": "paged"}, check=False)
+    assert "d has 11 chunks; the limit is 10" in receipt.error

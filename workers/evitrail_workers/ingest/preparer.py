@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from evitrail import limits
 from evitrail.documents import Document
 from evitrail.errors import InvalidInput
 from evitrail.model_settings import Models
@@ -32,6 +33,8 @@ class Preparer:
             return []
         recipe, embedder = self._store.recipe(generation), self._embedder(generation)
         chunked = Chunker(recipe, embedder.tokenizer, embedder.max_tokens).chunks(documents)
+        for document, chunks in zip(documents, chunked, strict=True):
+            limits.at_most(limits.DOCUMENT_CHUNKS, len(chunks), document.id, "chunks")
         stored = load_chunks(self._store, generation, [document.id for document in documents])
         new = [
             _reuse(chunks, stored[document.id])
