@@ -1,6 +1,6 @@
 """`why`, `eval` and `tune` on a labelled set in the BEIR layout.
 
-    python -m benchmarks.diagnosis {why,why-speed,eval,tune} DIR
+    python -m benchmarks.diagnosis {why,why-speed,eval,tune,tune-shuffled} DIR
 
 The set's corpus must be in the data folder that EVITRAIL_HOME names. `why-speed` also needs
 `evitrail up` to be running for that folder.
@@ -104,28 +104,33 @@ def evaluate(folder, _):
 
 
 def tune(folder, _):
+    tuning, _, seconds = evitrail("tune", folder, "--live")
+    print(
+        f"{tuning['tried']} settings on {tuning['queries']} queries in {seconds:.0f} s (first pass "
+        f"{tuning['first_pass_seconds']} s, search {tuning['search_seconds']} s); "
+        f"proposed: {' '.join(tuning['change']) or 'nothing'}"
+    )
+    for search in tuning["searches"]:
+        print(search, file=sys.stderr)
+
+
+def tune_shuffled(folder, _):
     labels = read_labels(folder).labels
-    answers = random.Random(0).sample(labels, len(labels))
+    pairs = zip(labels, random.Random(0).sample(labels, len(labels)), strict=True)
+    lines = (json.dumps({"text": own.query.text, "expect": other.grades}) for own, other in pairs)
     with tempfile.TemporaryDirectory() as scratch:
-        shuffled = Path(scratch) / "shuffled.jsonl"
-        pairs = zip(labels, answers, strict=True)
-        lines = (
-            json.dumps({"text": own.query.text, "expect": other.grades}) for own, other in pairs
-        )
-        shuffled.write_text("\n".join(lines))
-        for name, path in {"true labels": folder, "shuffled labels": shuffled}.items():
-            tuning, _, seconds = evitrail("tune", path, "--live")
-            change = " ".join(tuning["change"]) or "nothing"
-            print(
-                f"{name}: {tuning['tried']} settings on {tuning['queries']} queries in "
-                f"{seconds:.0f} s (first pass {tuning['first_pass_seconds']} s, search "
-                f"{tuning['search_seconds']} s); proposed: {change}",
-                flush=True,
-            )
+        (Path(scratch) / "labels.jsonl").write_text("\n".join(lines))
+        tune(scratch, None)
 
 
 def main():
-    parts = {"why": why, "why-speed": why_speed, "eval": evaluate, "tune": tune}
+    parts = {
+        "why": why,
+        "why-speed": why_speed,
+        "eval": evaluate,
+        "tune": tune,
+        "tune-shuffled": tune_shuffled,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path)

@@ -58,6 +58,14 @@ def test_a_request_whose_entries_came_apart_counts_once_towards_the_size(log):
     assert [entry.stage for entry in log.entries("3")] == ["fusion", RESULT_STAGE]
 
 
+def test_the_log_is_bounded_in_bytes(tmp_path):
+    with closing(TraceLog(f"sqlite:///{tmp_path / 'log.db'}", Traces(keep_megabytes=0.1))) as log:
+        for number in range(8):
+            log.append(request(str(number), "x" * 30_000))
+        log.prune()
+        assert ids(log) == ["7", "6", "5"]
+
+
 def test_words_are_matched_as_text_in_any_case(log):
     log.append([*request("a", "Größe 100%"), *request("b", "100 sizes_\0")])
     assert [ids(log, text) for text in ("GRÖßE", "100%", "100", "_", "x")] == [

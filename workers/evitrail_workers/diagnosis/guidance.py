@@ -4,10 +4,9 @@ from evitrail_workers.diagnosis.loss import Loss, counted
 from evitrail_workers.diagnosis.reruns import Changes, Reruns
 from evitrail_workers.diagnosis.verdicts import BUDGET, position
 
-_FAR = (
-    "No practical setting brings it in, because the query and the text are too far apart. Add the "
-    "query's wording to understanding.synonyms or to the document, or try another embedder."
-)
+_REWORD = "Add the query's wording to understanding.synonyms or to the document"
+_FAR = f"No practical setting brings it in. {_REWORD}, or try another embedder."
+_LARGE = f" That is a large change for one query. {_REWORD} instead, if you can."
 _WITHOUT_A_SETTING = {
     "found": "",
     "not_ingested": "Check the id with `evitrail docs`, or add it with `evitrail ingest`.",
@@ -21,7 +20,8 @@ _WITHOUT_A_SETTING = {
 
 def remedy(loss: Loss, fix: Changes, reruns: Reruns) -> str:
     if fix:
-        return _confirmation(fix, reruns)
+        is_large = fix.get("rerank.depth", 0) > 2 * reruns.settings.rerank.depth
+        return _confirmation(fix, reruns) + _LARGE * (is_large and BUDGET in fix)
     acl = reruns.target.record.acl
     if loss.verdict == "not_permitted" and acl:
         granted = reruns.varied(principals=[*reruns.query.principals, acl[0]])

@@ -10,8 +10,8 @@ from evitrail.settings import Settings
 from evitrail_workers.diagnosis.loss import Loss
 from evitrail_workers.diagnosis.reruns import Changes, Reruns, retriever_changes
 
-# A longer shortlist is no practical fix, and confirming it would be slow.
-LONGEST_SHORTLIST = 200
+# A longer shortlist is no practical fix. Well before that, reranking it all costs too much.
+LONGEST_SHORTLIST, _LONGEST_RERANKED = 200, 75
 
 
 def direct(loss: Loss, reruns: Reruns, so_far: Changes) -> Iterator[Changes]:
@@ -27,7 +27,9 @@ def direct(loss: Loss, reruns: Reruns, so_far: Changes) -> Iterator[Changes]:
         case "not_recalled":
             yield from _deeper(reruns, so_far, settings)
         case "cut_at_fusion" if loss.rank and loss.rank <= LONGEST_SHORTLIST:
-            yield {"rerank.depth": loss.rank}
+            affordable = max(_LONGEST_RERANKED, 2 * reruns.settings.rerank.depth)
+            is_slow = settings.rerank.enabled and loss.rank > affordable
+            yield {"rerank.depth": loss.rank} | ({"rerank.enabled": False} if is_slow else {})
         case "demoted":
             yield {"rerank.weight": round(settings.rerank.weight / 2, 3)}
             yield {"rerank.enabled": False}

@@ -154,7 +154,9 @@ def _crowded_out(chunk: str, rank: int, cut: Cut, run: Run, settings: Settings) 
     budget, chosen = int(cut.limit or 0), len(run.passed("selection"))
     ran_out = f"ran out after {counted(chosen, 'chunk')}" if chosen else "has room for none of it"
     full = f"the budget of {budget:,} tokens {ran_out}"
-    sentence = f"It reached selection at rank {rank}, but {full}."
+    fused = run.rank("fusion", [chunk]) or rank
+    fall = f" (down from {fused} before reranking)" * (fused < rank)
+    sentence = f"It reached selection at rank {rank}{fall}, but {full}."
     loss = Loss("over_budget", "selection", sentence, rank, BUDGET, budget)
     if (weight := settings.selection.mmr_lambda) < 1 and rank <= chosen:
         sentence = (
@@ -164,7 +166,6 @@ def _crowded_out(chunk: str, rank: int, cut: Cut, run: Run, settings: Settings) 
         return Loss(
             "redundant", "selection", sentence, rank, "selection.mmr_lambda", weight, cause=loss
         )
-    fused = run.rank("fusion", [chunk]) or rank
     if fused < (rank_in(run.entering_selection, cut.chunk_ids) or rank):
         sentence = f"The reranker moved it down from rank {fused} to {rank}, and {full}."
         weight = settings.rerank.weight

@@ -20,7 +20,6 @@ logger = logging.getLogger(__name__)
 
 _BRIEF, _ENTRIES = msgspec.json.Decoder(Brief), msgspec.json.Decoder(list[TraceEntry])
 _PRUNE_SECONDS, _PAGE = 30, 1_000
-_MOST_BYTES = 1_000_000_000
 _log, _cursor = tables.log.c, tables.cursor.c
 _COUNTS = (_cursor.next_row, _cursor.requests, _cursor.bytes)
 
@@ -79,7 +78,7 @@ class TraceLog:
             kept = sql.select(_log.row).where(
                 _log.at >= self._earliest(),
                 _log.requests >= requests - self._retention.keep_requests,
-                _log.bytes >= size - _MOST_BYTES,
+                _log.bytes >= size - int(self._retention.keep_megabytes * 1e6),
             )
             first = connection.scalar(kept.order_by(_log.row).limit(1)) or end
             later = tables.log.alias()
