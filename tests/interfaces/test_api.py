@@ -79,6 +79,12 @@ def test_a_long_body_is_refused_with_or_without_its_length(in_process):
         assert in_process.post("/v1/query", content=content).status_code == 413
 
 
+def test_a_deadline_that_nothing_could_meet_is_not_the_servers_fault(server):
+    statuses = {server.ask("rota", deadline_ms=1).status_code for _ in range(10)}
+    assert statuses <= {200, 408, 429}
+    assert server.why("p", "canteen", "staff", deadline_ms=1).json()["verdict"] == "found"
+
+
 def test_why_takes_a_title_with_text_or_a_past_request(server):
     by_text = server.post("/v1/why", {"doc_id": "Canteen hours", "query": "canteen"}).json()
     assert (by_text["doc_id"], by_text["verdict"]) == ("p", "not_permitted")

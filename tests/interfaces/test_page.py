@@ -123,6 +123,27 @@ def test_markup_stays_text_from_the_page_to_the_report(keyless, page, tmp_path):
     assert_nothing_ran(page)
 
 
+def test_the_report_shows_losses_a_baseline_and_an_ablation(keyless, page, tmp_path):
+    labels, baseline, report = (tmp_path / name for name in ("a.jsonl", "b.json", "c.html"))
+    expected = ("ferry-1", "ferry-6", MARKUP)
+    events = ({"id": f"q{at}", "text": "ferry", "expect": [id]} for at, id in enumerate(expected))
+    labels.write_text("\n".join(map(json.dumps, events)))
+    baseline.write_text(
+        json.dumps(keyless.cli.json("eval", labels, "--set", "rerank.depth=10", status=None))
+    )
+    keyless.cli.run(
+        "eval", labels, "--baseline", baseline, "--ablate", "--html", report, status=None
+    )
+    page.goto(report.as_uri())
+    expect(page.locator(".journey.lost > text")).to_have_text("ferry-6 · cut at fusion")
+    expect(page.locator(".notice.bad")).to_contain_text("q1")
+    expect(
+        page.locator("section", has_text="What each layer adds").locator(".pill").first
+    ).to_be_visible()
+    expect(page.locator("section", has_text="Faults in the labels")).to_contain_text("q2")
+    assert_nothing_ran(page)
+
+
 def test_a_reader_gets_its_evidence_and_no_charts(in_process, page):
     sign_in(page, in_process.url, "staff")
     ask(page, "canteen")

@@ -3,6 +3,7 @@
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -124,6 +125,19 @@ def test_a_stop_drains_queries_ends_streams_and_keeps_the_log(cli):
         assert asking.result().json()["status"] == "ok"
         assert server.process.wait(60) == 0
     assert "last" in cli.run("requests").stdout
+
+
+def test_in_process_a_query_that_would_wait_too_long_is_refused(cli):
+    cli.configure(SETTINGS | {"models.reranker": named(HeldReranker)})
+    with serving(cli) as server, ThreadPoolExecutor(32) as pool:
+        server.store(DOCUMENTS)
+        (cli.folder / "hold").touch()
+        waiting = [pool.submit(server.ask, "rota") for _ in range(32)]
+        hurried = partial(server.ask, "rota", profile="fast", deadline_ms=100)
+        refused = eventually(lambda: (answer := hurried()).status_code == 429 and answer)
+        (cli.folder / "hold").unlink()
+        assert refused.headers["Retry-After"] == "1" and "overloaded" in refused.json()["error"]
+        assert {each.result().status_code for each in waiting} == {200}
 
 
 def test_an_outage_is_a_503_that_tells_a_reader_no_address(tmp_path, redis_server):

@@ -3,8 +3,10 @@
 import asyncio
 from typing import Any
 
+from msgspec import structs
+
 from evitrail.errors import InvalidInput, Unavailable
-from evitrail.queries import Query, parse_query
+from evitrail.queries import DEFAULT_DEADLINE_MS, Query, parse_query
 from evitrail.results import Result
 from evitrail.traces import TraceEntry
 from evitrail_workers.corpus.passages import Access
@@ -39,7 +41,7 @@ def answer(
     query = query_of(past) if past else service.admit(caller, as_query(why.query or ""))
     if not caller.is_operator:
         # The reruns are not recorded, and a reader's question belongs in the request log.
-        ask(query)
+        ask(structs.replace(query, deadline_ms=max(query.deadline_ms, DEFAULT_DEADLINE_MS)))
     store = service.deployment.store
     reader = None if caller.is_operator else Access(query.principals, caller.filter)
     return explain(

@@ -102,7 +102,10 @@ def _responses(operation: Operation) -> Schema:
 
 
 def _refusal(status: int) -> Schema:
-    described = {"description": _REFUSALS[status], "content": _json(reference(Problem))}
+    described: Schema = {"description": _REFUSALS[status], "content": _json(reference(Problem))}
+    if status == 400:
+        # The HTTP parser's own answer, as to a URL of over 64 kB.
+        described["content"]["text/plain"] = {}
     return described | ({"headers": _RETRY} if status in (429, 503) else {})
 
 

@@ -31,19 +31,24 @@ function rankedStages(trace) {
     const ranking = later[0]?.detail.retrieved?.[span.stage] ?? span.detail.ranking ?? [];
     return { name: span.stage, ranking, note: `${ranking.length} found` };
   });
-  return [...retrieved, ...later.filter(Boolean).map(laterStage)];
+  return [
+    ...retrieved,
+    ...later.filter(Boolean).map((span, at, all) => laterStage(span, all[at - 1])),
+  ];
 }
 
-function laterStage(span) {
+function laterStage(span, before) {
   const { ranking = [], cuts = [] } = span.detail;
   const reasons = new Map(
     cuts.flatMap((cut) => (cut.chunk_ids ?? []).map((id) => [id, cut.reason])),
   );
+  const received = before?.detail.ranking?.slice(0, before.count_out) ?? [];
   const verb = span.stage === "rerank" ? "reordered" : "kept";
   return {
     name: span.stage,
     note: span.notes.skipped ? "skipped" : `${span.count_out} ${verb}`,
-    ranking,
+    // What selection dropped has no rank there, so it is drawn below what was kept.
+    ranking: [...new Set([...ranking, ...received])],
     kept: span.count_out,
     limit: cuts.length ? span.count_out : null,
     reasons,
@@ -53,36 +58,25 @@ function laterStage(span) {
 function rankChartOf(result, chosen, pick) {
   const stages = rankedStages(result.trace);
   const fusion = stages.find((stage) => stage.name === "fusion");
-  if (!fusion?.ranking.length) return html("p", { class: "muted" }, "No retriever found anything.");
-  const last = stages.at(-1);
-  // What selection dropped has no rank there, so it is drawn below what was kept.
-  if (last.name === "selection")
-    last.ranking = [
-      ...new Set([...last.ranking, ...stages.at(-2).ranking.slice(0, stages.at(-2).kept)]),
-    ];
+  if (!fusion?.ranking.length) return muted("No retriever found anything.");
   const rows = Math.min(MOST_ROWS, fusion.ranking.length, fusion.kept + NEAR_MISSES);
-  const wanted = fusion.ranking.filter((id) => documentOf(id) === chosen).slice(0, 1);
-  const kept = fusion.ranking.filter((id) =>
-    last.ranking.slice(0, Math.min(rows, last.kept)).includes(id),
-  );
+  const last = stages.at(-1);
+  const kept = last.ranking.slice(0, Math.min(rows, last.kept));
+  // Of the document that was asked about, the chunk that got furthest.
+  const best = [...last.ranking, ...fusion.ranking].find((id) => documentOf(id) === chosen);
   const placed = inWindowOrder(result);
-  const journeys = [...new Set([...fusion.ranking.slice(0, rows), ...kept, ...wanted])].map(
-    (id) => {
-      const journey = journeyOf(id, stages, placed, result);
-      const isChosen = documentOf(id) === chosen;
-      const tone = isChosen && journey.lost ? "chosen" : journey.tone;
-      return {
-        ...journey,
-        tone,
-        layer: isChosen ? 2 : +!journey.lost,
-        pick: () => pick(documentOf(id)),
-      };
-    },
-  );
-  const columns = [...stages, { name: "window", note: plural(placed.length, "passage") }];
+  const journeys = fusion.ranking
+    .filter((id, at) => at < rows || id === best || kept.includes(id))
+    .map((id) => ({
+      ...journeyOf(id, stages, placed, result),
+      ...(id === best && { tone: "chosen" }),
+      pick: () => pick(documentOf(id)),
+    }));
+  const layer = (journey) => (journey.tone === "chosen" ? 2 : +!journey.lost);
+  const inLayers = withOneLabelEach(journeys).sort((a, b) => layer(a) - layer(b));
   return rankChart(
-    columns,
-    withOneLabelEach(journeys).sort((a, b) => a.layer - b.layer),
+    [...stages, { name: "window", note: plural(placed.length, "passage") }],
+    inLayers,
     rows,
   );
 }

@@ -36,7 +36,8 @@ function lossChart() {
 
 function stageSection() {
   const names = [...new Set(report.stages.flatMap((row) => Object.keys(row.metrics)))];
-  const rows = report.stages.map((row) => [
+  const ranking = report.stages.filter((row) => Object.keys(row.metrics).length);
+  const rows = ranking.map((row) => [
     row.stage,
     ...names.map((name) => score(row.metrics[name])),
     row.skipped ? `${Math.round(100 * row.skipped)}%` : "",
@@ -106,13 +107,22 @@ function ablationSection(layers) {
   );
 }
 
+function bestRank(expected, stage) {
+  const ranks = expected.map((each) => each.ranks[stage]).filter(Boolean);
+  return ranks.length ? `#${Math.min(...ranks)}` : "";
+}
+
 function expectedChart(expected) {
   const stages = [...new Set(expected.flatMap((each) => Object.keys(each.ranks)))].filter(
     (name) => name !== "understanding",
   );
   if (!stages.length) return muted("No stage ranked these documents.");
   const journeys = expected.slice(0, 24).map(({ doc_id, verdict, ranks }, at) => {
-    const lostAt = stages.findIndex((name) => LAST_STAGES.includes(name) && ranks[name] == null);
+    // Fusion's rank is given even beyond the shortlist.
+    const isCut = (name) => name === "fusion" && verdict === "cut_at_fusion";
+    const lostAt = stages.findIndex(
+      (name) => isCut(name) || (LAST_STAGES.includes(name) && ranks[name] == null),
+    );
     const lost = lostAt >= 0;
     return {
       ranks: stages.slice(0, lost ? lostAt + 1 : undefined).map((name) => ranks[name] ?? null),
@@ -123,7 +133,7 @@ function expectedChart(expected) {
     };
   });
   return rankChart(
-    stages.map((name) => ({ name, note: "" })),
+    stages.map((name) => ({ name, note: bestRank(expected, name) })),
     journeys,
     10,
   );
@@ -190,7 +200,8 @@ document.body.append(
     advice &&
       notice(
         "warn",
-        advice.sentence,
+        html("b", {}, `Commonest loss: ${spaced(advice.verdict)}. `),
+        withCode(advice.sentence),
         advice.try_settings.map((each) => [" ", html("code", {}, each)]),
       ),
     report.comparison && comparisonSection(report.comparison),

@@ -52,15 +52,15 @@ function explanationOf({ verdict, stage, sentence, steps, remedy, fix, warnings,
         "p",
         { class: "facts" },
         fix.map((each) => html("code", {}, each)),
-        muted(withCode(remedy)),
         fix.length > 0 && tryIt,
+        muted(withCode(remedy)),
       ),
     warnings.map((warning) => notice("warn", warning)),
   ];
 }
 
 function stepOf({ stage, rank, passed, note }, culprit) {
-  const text = rank ? `#${rank}` : passed ? "passed" : "–";
+  const text = rank ? `#${rank}` : passed ? "passed" : stage === culprit ? "lost" : "–";
   const tone = stage === culprit ? "bad" : "";
   return html(
     "div",
