@@ -29,7 +29,7 @@ from evitrail_workers.runtime.monitor import Monitor
 REPLICAS = {f"workers.{name}.replicas": 2 for name in ("lexical", "dense", "ingest")}
 CHUNKS, QUERIES_A_ROUND, REPLICA_CHECKS = 10_000, 50, 30
 QUERY = {"profile": "fast", "principals": ["staff"], "explain": True, "deadline_ms": 60_000}
-# In the id, text and metadata of the documents that are taken away, and in no query.
+# In the id, source and metadata of the documents that are taken away, and in no query.
 SECRET = "xyzzy"
 
 
@@ -44,9 +44,12 @@ def update_until(done, trail):
 
 
 def one_round(trail, number, text, counts):
-    """Stores a document, finds it, takes it away and looks again. Gives the time to find it."""
+    """Stores a document, finds it, takes it away and looks again. Gives the time to find it.
+
+    Its text is the query, so both retrievers must rank it first once they have it.
+    """
     id, text = f"{SECRET}-{number}", f"{text} marker{number}"
-    document = {"id": id, "text": f"{text} {SECRET}", "metadata": {"note": SECRET}}
+    document = {"id": id, "text": text, "source": SECRET, "metadata": {"note": SECRET}}
     trail.ingest(document | {"acl": ["staff"]})
     stored_at, found_after = time.perf_counter(), []
     # Idle replicas take turns, so these reach both of each kind.
@@ -63,7 +66,7 @@ def one_round(trail, number, text, counts):
         trail.delete(id)
     else:
         trail.ingest([{"id": id, "acl": ["board"]}])
-        trail.ingest(document | {"text": f"{text} {SECRET} again"})
+        trail.ingest(document | {"text": f"{text} {SECRET}"})
     for result in trail.send_all([{"text": text, **QUERY}] * QUERIES_A_ROUND):
         counts["queries"] += 1
         counts["not_ok"] += result.status != "ok"

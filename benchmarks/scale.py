@@ -2,6 +2,7 @@
 
     python -m benchmarks.scale build FOLDER CHUNKS
     python -m benchmarks.scale queries FOLDER
+    python -m benchmarks.scale recall FOLDER
     python -m benchmarks.scale replica FOLDER [--empty-disk]
 
 A million chunks take about 4 GB of disk. Needs Linux, for the memory figures.
@@ -72,13 +73,10 @@ def _timed_step(step, home, chunks):
 def queries(home):
     """Candidate generation is the lexical stage's time plus the dense stage's."""
     with Embedded(synthetic.SETTINGS, home=home) as trail:
-        exact = _Exact(trail.transport.resources.store)
         for seed, (name, filter) in enumerate(FILTERS.items()):
             texts = synthetic.queries(WARM_UP + QUERIES, seed)
-            times = np.array([_timed_query(trail, text, filter) for text in texts][WARM_UP:])
-            lexical, dense, whole = times.T
-            wanted = exact.top_ten(texts[WARM_UP:], filter)
-            found = [_top_ten(trail, text, filter) for text in texts[WARM_UP:]]
+            times = [_timed_query(trail, text, filter) for text in texts]
+            lexical, dense, whole = np.array(times[WARM_UP:]).T
             report(
                 filter=name,
                 candidates_p50_ms=np.median(lexical + dense),
@@ -86,10 +84,18 @@ def queries(home):
                 lexical_p50_ms=np.median(lexical),
                 dense_p50_ms=np.median(dense),
                 whole_query_p50_ms=np.median(whole),
-                recall_at_10=np.mean(
-                    [len(a & b) / len(a) for a, b in zip(wanted, found, strict=True)]
-                ),
             )
+
+
+def recall(home):
+    """Of dense search, on the same queries. Lexical search is always exact."""
+    with Embedded(synthetic.SETTINGS, home=home) as trail:
+        exact = _Exact(trail.transport.resources.store)
+        for seed, (name, filter) in enumerate(FILTERS.items()):
+            texts = synthetic.queries(WARM_UP + QUERIES, seed)[WARM_UP:]
+            pairs = zip(exact.top_ten(texts, filter), texts, strict=True)
+            shares = [len(top & _top_ten(trail, text, filter)) / len(top) for top, text in pairs]
+            report(filter=name, recall_at_10=np.mean(shares))
 
 
 def _timed_query(trail, text, filter):
@@ -192,7 +198,9 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     commands = parser.add_subparsers(required=True)
-    parsers = {run: commands.add_parser(run.__name__) for run in (build, queries, replica, serve)}
+    parsers = {
+        run: commands.add_parser(run.__name__) for run in (build, queries, recall, replica, serve)
+    }
     for run, command in parsers.items():
         command.add_argument("home", type=lambda path: Path(path).absolute())
         command.set_defaults(run=run)

@@ -10,6 +10,7 @@ import pytest
 
 from evitrail.documents import NotStored, parse_document
 from evitrail.errors import InvalidInput, Unavailable
+from evitrail_workers import database
 from evitrail_workers.corpus import tables
 from evitrail_workers.corpus.reads import listing, load_records
 from evitrail_workers.corpus.store import Store
@@ -223,3 +224,15 @@ def test_a_store_of_format_1_opens_whole(embedded, tmp_path):
     ]
     statuses = [(receipt.status, receipt.embedded) for receipt in trail.ingest(events)]
     assert statuses == [("superseded", 0), ("stored", 1)]
+
+
+def test_a_writer_that_falls_silent_stops_blocking_the_others(postgres, embedded, monkeypatch):
+    trail = embedded(store_url=postgres.new_database())
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "_POSTGRES_WRITE", database._POSTGRES_WRITE.replace("2min", "2s"))
+        silent = store_of(trail).writing()
+        silent.__enter__()
+    trail.ingest({"id": "a", "text": "tram"})
+    with pytest.raises(Unavailable):
+        silent.__exit__(None, None, None)
+    assert texts(trail, "tram") == {"a": "tram"}

@@ -29,6 +29,10 @@ _POSTGRES: dict[str, Any] = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
+# A writer whose host freezes or vanishes must not keep the other writers waiting for ever.
+_POSTGRES_WRITE = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '2min'"
+)
 
 
 class StoreUnavailable(Unavailable):
@@ -119,7 +123,9 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[sql.Connection]:
-        with self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN") as connection:
+        with self._transaction(
+            "BEGIN IMMEDIATE" if self.is_sqlite else _POSTGRES_WRITE
+        ) as connection:
             yield connection
 
     def has_table(self, table: sql.Table) -> bool:

@@ -107,6 +107,7 @@ class Snapshots:
         with self._lock("graph"):
             self.attach_graph(segment)
             if segment.graph is None:
+                log.info("building the dense graph of %d chunks", segment.size)
                 build = partial(build_graph, segment.arrays["vectors"], threads=usable_cores())
                 publish(self._folder, segment.mark, "graph", build)
 

@@ -40,7 +40,7 @@ def standing_by(store: Store) -> Iterator[None]:
 def wait_for_standbys(store: Store) -> None:
     """Call it once the upcoming generation is announced. A process that falls silent has died."""
     time.sleep(4 * POLL_SECONDS)
-    seen, changed_at = set(), time.monotonic()
+    seen, changed_at = set[object](), time.monotonic()
     while waiting := set(store.database.fetch(sql.select(standbys))):
         if waiting != seen:
             seen, changed_at = waiting, time.monotonic()
