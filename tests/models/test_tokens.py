@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from tests.models.samples import GRANITE, LONG_PASSAGES, MINILM, PASSAGES
 
 from evitrail.errors import InvalidInput
@@ -38,3 +40,16 @@ def test_the_estimate_errs_high(name):
 def test_a_missing_tokenizer_is_named(tmp_path):
     with pytest.raises(InvalidInput, match="can't read the tokenizer"):
         load_tokens(str(tmp_path))
+
+
+@pytest.mark.parametrize("name", [GRANITE, MINILM])
+@given(
+    st.lists(
+        st.sampled_from(
+            [" ", " ", "\n", "\t", "\u00a0", "otter", "'s", "é", "\u0301", "12", ".", "文"]
+        )
+    )
+)
+def test_counting_by_remembered_words_is_exact(name, pieces):
+    tokens, text = load_tokens(name), "".join(pieces)
+    assert tokens.count(text) == tokens.counts([text])[0]

@@ -47,7 +47,10 @@ def test_ties_have_one_order_whichever_list_arrives_first(fused):
 
 @pytest.mark.parametrize("seed", ["1", "2", "3"])
 def test_ties_have_one_order_under_any_hash_seed(seed):
-    code = "from evitrail_workers.stages.scoring import in_order; print(*in_order(dict.fromkeys({*'vuwt'}, 0.5)))"
+    code = (
+        "from evitrail_workers.stages.scoring import in_order\n"
+        "print(*in_order(dict.fromkeys({*'vuwt'}, 0.5)))"
+    )
     printed = subprocess.check_output(
         [sys.executable, "-c", code], env={"PYTHONHASHSEED": seed}, text=True
     )
@@ -80,7 +83,7 @@ def test_rrf_follows_its_formula(lists, k):
 
 class Contrarian:
     def score(self, pairs):
-        return [-100.0 * ("ERR-404" in passage) for _, passage in pairs]
+        return [-100.0 * ("table" in passage) for _, passage in pairs]
 
 
 def test_an_exact_identifier_stays_first_through_fusion_and_reranking(embedded, monkeypatch):

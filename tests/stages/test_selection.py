@@ -13,8 +13,8 @@ from evitrail_workers.stages.assembly import AssemblyStage
 from evitrail_workers.stages.selection import SelectionStage
 
 POLICY = (
-    "Bikes must be returned to a dock before midnight on the day of hire, and a rider who keeps one "
-    "for longer is charged a late fee of 10 pounds for each further day until it is back with us."
+    "Bikes must be returned to a dock before midnight on the day of hire, and a rider who keeps "
+    "one for longer is charged a late fee of 10 pounds for each further day until it is back."
 )
 
 

@@ -13,7 +13,7 @@ from evitrail_workers.corpus.records import Chunk
 from evitrail_workers.database import pages
 from evitrail_workers.ingest.outline import Section, sections
 from evitrail_workers.models import Tokens
-from evitrail_workers.text.sentences import SENTENCE_END
+from evitrail_workers.text.sentences import SENTENCE_END, heading_path
 
 # Where a chunk may end, best first: a paragraph, a sentence or line, a word.
 _BREAKS = (re.compile(r"\n[ \t\r]*\n\s*"), SENTENCE_END, re.compile(r"\s+"))
@@ -99,7 +99,7 @@ def _pieces(document: Document) -> Iterator[Chunk]:
         ]
     for ordinal, (start, end, headings, page) in enumerate(found):
         if text[start:end].strip():
-            context = " › ".join(dict.fromkeys(filter(None, (document.title, *headings))))
+            context = heading_path(document.title, *headings)
             yield Chunk(
                 # A given chunk keeps its place in the user's list, even after a blank one.
                 ordinal=0 if document.chunks is None else ordinal,

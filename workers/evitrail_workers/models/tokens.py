@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,34 @@ from .checkpoint import Checkpoint, find_checkpoint
 from .conventions import input_limit
 from .protocols import Offsets, Tokens
 
+_REMEMBERED_WORDS, _LONGEST_WORD = 60_000, 80
+_SPACE_AFTER_BLANK = re.compile(r" (?<=\s )")
+_PROBES = ("It is one of the best in the world, as well as", "a (b) 12 文字 é.\nc [1] \n<d>")
+
 
 class ModelTokens:
     def __init__(self, file: Path) -> None:
         self._tokenizer = _read_tokenizer(file)
         self.special_count: int = self._tokenizer.num_special_tokens_to_add(False)
+        self._after_space = lru_cache(_REMEMBERED_WORDS)(lambda word: self.counts([f" {word}"])[0])
+        self._splits_at_spaces = all(
+            self._by_words(probe.split(" ")) == self.counts([probe])[0] for probe in _PROBES
+        )
 
     def count(self, text: str) -> int:
-        return self.counts([text])[0]
+        """Where no token spans a space, remembered words make this several times faster."""
+        words = text.split(" ")
+        is_plain = (
+            all(words)
+            and not _SPACE_AFTER_BLANK.search(text)
+            and max(map(len, words)) <= _LONGEST_WORD
+        )
+        return (
+            self._by_words(words) if is_plain and self._splits_at_spaces else self.counts([text])[0]
+        )
+
+    def _by_words(self, words: list[str]) -> int:
+        return self.counts(words[:1])[0] + sum(map(self._after_space, words[1:]))
 
     def counts(self, texts: Sequence[str]) -> list[int]:
         batch = [well_formed(text) for text in texts]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from evitrail.envelope import Envelope, Request, Window
 from evitrail_workers.models import load_tokens
-from evitrail_workers.stages.layout import Layout, arranged
+from evitrail_workers.stages.layout import arranged, layout_for
 from evitrail_workers.stages.stage import Stage, advance, needed
 
 
@@ -23,7 +23,7 @@ class AssemblyStage(Stage):
         placed = arranged(chosen.evidence, settings)
         window = Window("", 0)
         if placed:
-            layout = Layout(settings, load_tokens(chosen.tokenizer))
+            layout = layout_for(settings, chosen.tokenizer)
             window = Window(layout.window(placed), layout.total(placed))
         span = self.span(
             envelope,

@@ -10,7 +10,7 @@ from evitrail.envelope import Passage
 from evitrail_workers.corpus.dense import HALF
 from evitrail_workers.corpus.postings import Array
 
-_ALIKE = 0.8
+_ALIKE, _SAMPLES, _SAMPLE_LENGTH = 0.8, 4, 24
 _PUNCTUATION = ".,;:!?()[]\"'“”*_#"
 _CHANGES_MEANING = re.compile(r"\d|^(?:no|not|never|cannot|without|except|unless|only)$|n['’]t$")
 
@@ -38,16 +38,19 @@ class Duplicates:
 
     def __init__(self, query: str) -> None:
         self._query_words = set(_bare(query.lower().split()))
-        self._kept: list[tuple[Passage, set[str]]] = []
+        self._kept: list[tuple[Passage, str]] = []
 
     def add(self, passage: Passage) -> None:
-        self._kept.append((passage, set(passage.text.split())))
+        self._kept.append((passage, passage.text.lower()))
 
     def has_twin(self, passage: Passage) -> bool:
-        words = set(passage.text.split())
+        """A twin is all but sure to hold one of a few samples, which spares comparing the rest."""
+        text = passage.text.strip().lower()
+        places = range(0, max(1, len(text) - _SAMPLE_LENGTH), len(text) // _SAMPLES + 1)
+        samples = [text[at : at + _SAMPLE_LENGTH] for at in places]
         return any(
-            len(words & kept_words) >= _ALIKE * 0.75 * len(words) and self._repeats(passage, kept)
-            for kept, kept_words in self._kept
+            any(map(kept_text.__contains__, samples)) and self._repeats(passage, kept)
+            for kept, kept_text in self._kept
         )
 
     def _repeats(self, passage: Passage, kept: Passage) -> bool:

@@ -19,13 +19,20 @@ class Focus:
 
     def sentences(self, text: str) -> list[tuple[float, int, int]]:
         """Each sentence's score and span, best first."""
-        scored = [(self._score(text[start:end]), start, end) for start, end in sentence_spans(text)]
+        spans = sentence_spans(text)
+        scored = [(self._score(text[start:end]), start, end) for start, end in spans]
         return sorted(scored, key=lambda sentence: (-sentence[0], sentence[1]))
 
-    def best(self, passage: Passage, tokens: int) -> Spans:
-        """Whole sentences of about this many tokens at most, in their order in the passage."""
+    def best(self, passage: Passage, tokens: int, *, may_clip: bool) -> Spans:
+        """The best sentence and any others that fit about this many tokens, in their order."""
         room, chosen = characters(passage, tokens), []
-        for _, start, end in self.sentences(passage.text):
+        sentences = self.sentences(passage.text)
+        _, start, end = sentences[0]
+        if end - start > room:
+            words = passage.text[start : start + room + 1]
+            opening = words.rpartition(" ")[0] or words[:-1]
+            return [(start, start + len(opening))] if may_clip and opening.strip() else []
+        for _, start, end in sentences:
             if end - start <= room:
                 chosen.append((start, end))
                 room -= end - start
@@ -44,8 +51,10 @@ class Focus:
         return " ".join(passage.text[start:end].strip() for start, end in sorted(chosen))
 
     def _score(self, sentence: str) -> float:
+        """A heading only names the subject, so it yields to a sentence that says something."""
         shared = self.weights.keys() & self._analyser.terms(sentence)
-        return sum(sorted(self.weights[term] for term in shared))
+        score = sum(sorted(self.weights[term] for term in shared))
+        return score / 4 if sentence.startswith("#") else score
 
 
 def characters(passage: Passage, tokens: int) -> int:

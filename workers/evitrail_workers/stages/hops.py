@@ -14,21 +14,9 @@ _CAPITALISED = r"\p{Lu}(?:\.|[\p{L}\p{M}\d'’-]*)"
 _NAME = regex.compile(
     rf"{_CAPITALISED}(?:(?:,? |(?<=\.))(?:{_PARTICLE} ){{0,2}}{_CAPITALISED}){{0,7}}"
 )
-_SOURCES, _NAMES_PER_SOURCE, _LONGEST_TITLE = 3, 40, 10
+_SOURCES, _NAMES_PER_SOURCE = 3, 40
 # How much of a source's score passes to the best document that it leads to.
 _INHERITED = 0.9
-
-
-def title_candidates(text: str) -> list[str]:
-    """Every run of words in a query that could be a title: it starts with a capital."""
-    words = text.rstrip("?.! ").split()[:60]
-    runs = (
-        " ".join(words[first:last]).removesuffix("'s").removesuffix("’s")
-        for first, word in enumerate(words)
-        if word[:1].isupper() or word[:1].isdigit()
-        for last in range(first + 1, min(first + _LONGEST_TITLE, len(words)) + 1)
-    )
-    return [run for run in runs if run.lower() not in ENGLISH]
 
 
 def follow_up(question: str, passages: Sequence[Passage]) -> SecondHop | None:

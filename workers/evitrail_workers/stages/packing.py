@@ -26,40 +26,23 @@ class Packer:
         self._layout, self._counts_hold = layout, counts_hold
         self._blocks: list[_Block] = []
         # The last block needs no separator.
-        self.room = budget + layout.separator_tokens()
+        self.room = budget + layout.separator_tokens
 
     def add(self, passage: Passage, spans: Spans | None = None) -> bool:
         """Adds spans of the passage's text, or all of it, if they fit."""
-        absolute = [
-            (passage.start + start, passage.start + end)
-            for start, end in spans or [(0, len(passage.text))]
-        ]
         places = [at for at, block in enumerate(self._blocks) if _adjoins(block, passage)]
         joined = [self._blocks[at] for at in places]
-        room = self.room + sum(block.cost for block in joined)
-        if (
-            spans is None
-            and self._counts_hold
-            and passage.tokens
-            + sum(b.evidence.tokens for b in joined)
-            - self._shared(passage, joined)
-            > room
-        ):
-            return False
         place = places[0] if places else len(self._blocks)
-        passages = [
-            *(known for block in joined for known in block.passages if known is not passage),
-            passage,
-        ]
-        block = self._block(
-            passages, [span for block in joined for span in block.spans] + absolute, place + 1
-        )
-        if block.cost > room:
-            return False
-        self._blocks = [kept for at, kept in enumerate(self._blocks) if at not in places]
-        self._blocks.insert(place, block)
-        self.room = room - block.cost
-        return True
+        passages = [known for block in joined for known in block.passages if known is not passage]
+        held = [span for block in joined for span in block.spans]
+        added = _shifted(spans or [(0, len(passage.text))], passage.start)
+        block = self._block([*passages, passage], merged(held + added), citation=place + 1)
+        room = self.room + sum(each.cost for each in joined) - block.cost
+        if room >= 0:
+            self._blocks = [kept for at, kept in enumerate(self._blocks) if at not in places]
+            self._blocks.insert(place, block)
+            self.room = room
+        return room >= 0
 
     def frame_cost(self, passage: Passage) -> int:
         """What a passage costs before its first word."""
@@ -72,38 +55,20 @@ class Packer:
             block.evidence.citation = block.evidence.rank = number
         return [block.evidence for block in self._blocks]
 
-    @staticmethod
-    def _shared(passage: Passage, joined: list[_Block]) -> int:
-        """At most this many of the passage's tokens are in the window already."""
-        end = passage.start + len(passage.text)
-        overlaps = any(
-            start < end and passage.start < stop for block in joined for start, stop in block.spans
-        )
-        return passage.tokens if overlaps else 0
-
     def _block(self, passages: list[Passage], spans: Spans, citation: int) -> _Block:
         origin, text = stitched(passages)
-        spans = merged(spans)
-        exact = [
-            span
-            for start, end in spans
-            if (span := trimmed(text, start - origin, end - origin))[0] < span[1]
-        ]
+        bare = (trimmed(text, start, end) for start, end in _shifted(spans, -origin))
+        exact = [(start, end) for start, end in bare if start < end]
         shown = GAP.join(text[start:end] for start, end in exact)
-        is_whole = (
-            self._counts_hold
-            and spans == [(origin, origin + len(passages[0].text))]
-            and len(passages) == 1
-        )
-        tokens = self._layout.text_tokens(shown, passages[0].tokens if is_whole else 0)
-        evidence = _evidence(
-            passages,
-            citation,
-            [(origin + start, origin + end) for start, end in exact],
-            shown,
-            tokens,
-        )
+        is_one_chunk = len(passages) == 1 and spans == [(origin, origin + len(text))]
+        known = passages[0].tokens if is_one_chunk and self._counts_hold else 0
+        tokens = self._layout.text_tokens(shown, known)
+        evidence = _evidence(passages, citation, _shifted(exact, origin), shown, tokens)
         return _Block(passages, spans, evidence, self._layout.cost(evidence))
+
+
+def _shifted(spans: Spans, by: int) -> Spans:
+    return [(start + by, end + by) for start, end in spans]
 
 
 def merged(spans: Spans) -> Spans:

@@ -14,6 +14,7 @@ from evitrail_workers.stages.focus import Focus
 from evitrail_workers.stages.scoring import blended
 from evitrail_workers.stages.stage import Stage, advance, is_foreign, needed
 from evitrail_workers.text.language import reads_only_english
+from evitrail_workers.text.sentences import heading_path
 
 _QUESTION_CHARACTERS, _TITLE_CHARACTERS = 600, 160
 
@@ -95,7 +96,7 @@ def pairs_of(envelope: Envelope) -> list[tuple[str, str]]:
 
 
 def _titled(passage: Passage, text: str) -> str:
-    title = " › ".join(dict.fromkeys(filter(None, (passage.title, *passage.headings[-1:]))))
+    title = heading_path(passage.title, *passage.headings[-1:])
     return f"{title[:_TITLE_CHARACTERS]}\n{text}" if title and not text.startswith(title) else text
 
 

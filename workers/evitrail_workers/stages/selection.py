@@ -9,9 +9,9 @@ from evitrail.results import Cut, Evidence
 from evitrail_workers.models import Llm, load_tokens
 from evitrail_workers.stages import compression
 from evitrail_workers.stages.diversity import Duplicates, mmr_order, vectors_of
-from evitrail_workers.stages.focus import Focus, Spans, characters
+from evitrail_workers.stages.focus import Focus, Spans
 from evitrail_workers.stages.fusion import around
-from evitrail_workers.stages.layout import Layout, arranged
+from evitrail_workers.stages.layout import arranged, layout_for
 from evitrail_workers.stages.packing import Packer
 from evitrail_workers.stages.stage import Stage, advance, llm_seconds, needed
 
@@ -28,6 +28,9 @@ class SelectionStage(Stage):
 
     def warm(self, request: Request | None = None) -> None:
         load_tokens((request and request.settings.selection.tokenizer) or self._default_tokenizer())
+
+    def calls_llm(self, request: Request) -> bool:
+        return request.settings.selection.compress == "llm"
 
     def run(self, envelope: Envelope) -> Envelope:
         request, shortlist = envelope.request, needed(envelope.shortlist, "fusion")
@@ -77,7 +80,7 @@ class _Filling:
     ) -> None:
         self._request, self._shortlist, self._focus = request, shortlist, focus
         self._settings = request.settings.selection
-        self._layout = Layout(request.settings.assembly, load_tokens(tokenizer))
+        self._layout = layout_for(request.settings.assembly, tokenizer)
         self._packer = Packer(self._layout, request.budget_tokens, tokenizer == shortlist.tokenizer)
         self._duplicates, self._per_document = Duplicates(request.text), Counter[str]()
         self._dropped: dict[str, list[str]] = defaultdict(list)
@@ -145,26 +148,17 @@ class _Filling:
         """The first passage that doesn't fit gives its best sentences, and closes the window."""
         if self._packer.add(passage, sentences):
             return None
+        # Only the best passage is worth a part of a sentence, or a scrap of room.
+        is_best = not self.chosen
         room = self._packer.room - self._packer.frame_cost(passage)
-        least = _LEAST_ROOM if self.chosen else 1
-        while room >= least:
-            spans = self._focus.best(passage, room) or (
-                [] if self.chosen else _opening(passage, self._focus, room)
-            )
-            if spans and self._packer.add(passage, spans):
-                self._is_full = True
-                return None
+        while room >= (1 if is_best else _LEAST_ROOM) and not self._is_full:
+            spans = self._focus.best(passage, room, may_clip=is_best)
+            self._is_full = bool(spans) and self._packer.add(passage, spans)
             room = room * 4 // 5 if spans else 0
-        self._is_full = bool(self.chosen)
+        if self._is_full:
+            return None
+        self._is_full = not is_best
         return "over_budget"
-
-
-def _opening(passage: Passage, focus: Focus, tokens: int) -> Spans:
-    """The first words of the best sentence, for a budget that no whole sentence fits."""
-    _, start, _ = focus.sentences(passage.text)[0]
-    words = passage.text[start : start + characters(passage, tokens) + 1]
-    length = len(words.rpartition(" ")[0] or words[:-1])
-    return [(start, start + length)] if words[:length].strip() else []
 
 
 def _in_order(envelope: Envelope) -> list[Passage]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -43,7 +44,14 @@ class Stage:
         raise NotImplementedError
 
     def run_batch(self, envelopes: Sequence[Envelope]) -> list[Envelope]:
+        if len(envelopes) > 1 and any(self.calls_llm(each.request) for each in envelopes):
+            with ThreadPoolExecutor(len(envelopes)) as pool:
+                return list(pool.map(self.run, envelopes))
         return [self.run(envelope) for envelope in envelopes]
+
+    def calls_llm(self, request: Request) -> bool:
+        """Such requests wait side by side, not in turn."""
+        return False
 
     def span(
         self,

@@ -40,6 +40,9 @@ class UnderstandingStage(Stage):
     def __init__(self, llm: Llm | None = None) -> None:
         self._llm = llm
 
+    def calls_llm(self, request: Request) -> bool:
+        return request.settings.understanding.llm
+
     def run(self, envelope: Envelope) -> Envelope:
         request, query = envelope.request, needed(envelope.query, "admission")
         settings = request.settings.understanding
@@ -66,7 +69,7 @@ class UnderstandingStage(Stage):
         return advance(envelope, span, plan=plan)
 
     def _llm_rewrite(self, request: Request, query: Query) -> tuple[list[Variant], str]:
-        if self._llm is None or not request.settings.understanding.llm:
+        if self._llm is None or not self.calls_llm(request):
             return [], ""
         turns = "\n".join(f"{turn.role}: {turn.text[:1000]}" for turn in query.history[-6:])
         prompt = quoted(conversation=turns, query=query.text)

@@ -26,3 +26,8 @@ def trimmed(text: str, start: int, end: int) -> tuple[int, int]:
     piece = text[start:end]
     first = start + len(piece) - len(piece.lstrip())
     return first, first + len(piece.strip())
+
+
+def heading_path(*titles: str) -> str:
+    """A title and the headings under it, each once."""
+    return " › ".join(dict.fromkeys(filter(None, titles)))

@@ -1,6 +1,7 @@
 """The `evitrail` command. Only the chosen command's module is imported, so it starts quickly."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -42,6 +43,8 @@ def main(argv: list[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     _log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from evitrail_workers.interfaces.cli.options import load_config
 
