@@ -1,0 +1,108 @@
+# Redis and one service per worker. See docs/operations.md.
+#
+#   docker compose up --scale dense=3
+#   docker compose --profile gpu up --scale rerank=0
+#   EVITRAIL_KEY=… docker compose --profile http up
+
+x-worker: &worker
+  build: .
+  restart: unless-stopped
+  stop_grace_period: 30s
+  depends_on:
+    redis: {condition: service_healthy}
+  environment:
+    EVITRAIL_REDIS_URL: redis://redis:6379
+    EVITRAIL_STORE_URL:
+    EVITRAIL_KEY:
+    OTEL_EXPORTER_OTLP_ENDPOINT:
+  volumes:
+    - data:/data
+    - models:/models
+    - ./topology.yaml:/app/topology.yaml:ro
+
+# The first start downloads the models.
+x-check: &check
+  interval: 15s
+  timeout: 10s
+  start_period: 5m
+
+services:
+  redis:
+    image: redis:7.2-alpine
+    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    restart: unless-stopped
+    ports: ["127.0.0.1:6379:6379"]
+    volumes: ["redis:/data"]
+    healthcheck: {test: [CMD, redis-cli, ping], interval: 2s}
+
+  understanding:
+    <<: *worker
+    command: [evitrail, worker, understanding]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, understanding]}
+
+  lexical:
+    <<: *worker
+    command: [evitrail, worker, lexical]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, lexical]}
+
+  dense:
+    <<: *worker
+    command: [evitrail, worker, dense]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, dense]}
+
+  fusion:
+    <<: *worker
+    command: [evitrail, worker, fusion]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, fusion]}
+
+  rerank:
+    <<: *worker
+    command: [evitrail, worker, rerank]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, rerank]}
+
+  selection:
+    <<: *worker
+    command: [evitrail, worker, selection]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, selection]}
+
+  assembly:
+    <<: *worker
+    command: [evitrail, worker, assembly]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, assembly]}
+
+  ingest:
+    <<: *worker
+    command: [evitrail, worker, ingest]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, ingest]}
+
+  collector:
+    <<: *worker
+    command: [evitrail, worker, collector]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, collector]}
+
+  rerank-gpu:
+    <<: *worker
+    profiles: [gpu]
+    build: {context: ., args: {EXTRAS: torch}}
+    command: [evitrail, worker, rerank, --set, workers.rerank.device=cuda]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, rerank]}
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
+  http:
+    <<: *worker
+    profiles: [http]
+    command: >-
+      evitrail worker http --set http.host=0.0.0.0 --set http.allowed_hosts=http
+      --set http.keys.operator.env=EVITRAIL_KEY --set http.keys.operator.role=operator
+    ports: ["127.0.0.1:8400:8400"]
+    healthcheck:
+      <<: *check
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8400/health')"]
+
+volumes:
+  redis:
+  data:
+  models:

@@ -1,0 +1,47 @@
+"""The base install, outside the checkout, with the default models."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from tests.support.commands import HANDBOOK, ROOT
+
+UV = [sys.executable, "-m", "uv", "--quiet"]
+
+
+def as_wheel(folder):
+    subprocess.run([*UV, "build", "--wheel", "--out-dir", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def as_git_url(folder):
+    """A repository of the working tree, so that uncommitted changes are tested too."""
+    for name in ("contracts", "workers"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Test"]):
+        subprocess.run([*git, *step], check=True)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [as_wheel, as_git_url])
+def test_ingest_and_ask_work_with_no_torch(tmp_path, package):
+    environment, source = tmp_path / "environment", package(tmp_path / "source")
+    subprocess.run([*UV, "venv", "--python", sys.executable, environment], check=True)
+    locked = ["--constraint", ROOT / "constraints.txt"]
+    subprocess.run([*UV, "pip", "install", "--python", environment, *locked, source], check=True)
+    [packages] = environment.glob("lib/*/site-packages")
+    assert not (packages / "torch").exists()
+    assert (packages / "evitrail_workers" / "runtime" / "lua" / "hand_off.lua").exists()
+
+    evitrail = environment / "bin" / "evitrail"
+    subprocess.run([evitrail, "init"], check=True)
+    subprocess.run([evitrail, "ingest", HANDBOOK / "returns.md"], check=True)
+    result = json.loads(
+        subprocess.check_output([evitrail, "ask", "How do returns work?", "--json"])
+    )
+    assert "green light" in result["evidence"][0]["text"]
