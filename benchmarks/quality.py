@@ -1,0 +1,190 @@
+"""Retrieval quality with the default models: each profile, and what each technique changes.
+
+python -m benchmarks.quality DATA_FOLDER [--techniques] [--sets scifact,cranfield]
+
+DATA_FOLDER holds the sets of TASKS in the BEIR layout. Defaults were tuned on SciFact's train split
+and on the first, third, fifth … query of the others. "Held out" is the rest.
+"""
+
+import argparse
+import tempfile
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean
+
+from scipy.stats import ttest_rel
+
+from benchmarks import sets
+from evitrail_workers import Embedded
+from evitrail_workers.interfaces.cli.output import table
+
+# Each set's measure, and the profile that is meant for it.
+TASKS = {
+    "scifact": ("nDCG@10", "default"),
+    "cranfield": ("nDCG@10", "default"),
+    "codebase": ("R@20", "default"),
+    "chunking-eval": ("support", "default"),
+    "mtrag-pooled": ("nDCG@10", "default"),
+    "2wiki-101": ("R@5", "thorough"),
+    **{f"xquad-{language}": ("nDCG@10", "default") for language in ("en", "de", "zh", "th")},
+}
+RIVALS = {
+    "fast": ("fast", {}),
+    "dense": ("dense", {}),
+    "lexical": ("fast", {"dense.enabled": False}),
+    "no skipping": (None, {"rerank.skip": False}),
+}
+# Each is a change to the default profile.
+TECHNIQUES = {
+    "no history": {"understanding.history": False},
+    "equal weights": {"understanding.adapt_weights": False},
+    "split": {"understanding.split": True},
+    "restate": {"understanding.restate": True},
+    "no document scores": {"lexical.document_weight": 0, "dense.document_weight": 0},
+    "10 documents first": {"lexical.documents": 10, "dense.documents": 10},
+    "rrf": {"fusion.method": "rrf"},
+    "no exact first": {"fusion.exact_first": False},
+    "second hop": {"fusion.second_hop": True},
+    "no reranker": {"rerank.enabled": False},
+    "whole passages": {"rerank.passage_tokens": 0},
+    "reranker alone": {"rerank.weight": 1},
+    "no skipping": {"rerank.skip": False},
+}
+WINDOW_TECHNIQUES = {
+    "mmr 0.7": {"selection.mmr_lambda": 0.7},
+    "2 per document": {"selection.per_document": 2},
+    "duplicates kept": {"selection.drop_duplicates": False},
+    "parents": {"selection.expand": "parents", "rerank.depth": 2},
+    "compression": {"selection.compress": "sentences"},
+}
+WINDOW_TOKENS = 1_000
+
+
+class Task:
+    def __init__(self, folder, work):
+        self.name, (self.measure, self.profile) = folder.name, TASKS[folder.name]
+        self.queries, self.labels = sets.judged_queries(folder)
+        self.held_out = (
+            slice(None) if (folder / "qrels" / "train.tsv").exists() else slice(1, None, 2)
+        )
+        documents, self._chunk_names = whole_files(sets.read_lines(folder / "corpus.jsonl"))
+        self._trail = Embedded(home=work / self.name)
+        self._trail.ingest(documents)
+
+    def run(self, profile=None, settings=None):
+        """Each query's score, and the share of queries whose reranking was skipped."""
+        results = [self._ask(query, profile or self.profile, settings) for query in self.queries]
+        skipped = fmean(any("skipped" in span.notes for span in result.trace) for result in results)
+        if self.measure == "support":
+            return list(map(support, self.queries, results)), skipped
+        rankings = [self._units(sets.entering_selection(result)) for result in results]
+        return sets.scores(self.measure, self.queries, self.labels, rankings), skipped
+
+    def close(self):
+        self._trail.close()
+
+    def _ask(self, query, profile, settings):
+        return self._trail.ask(
+            query["text"],
+            history=query.get("metadata", {}).get("history"),
+            profile=profile,
+            settings=settings,
+            budget_tokens=WINDOW_TOKENS,
+            deadline_ms=600_000,
+            explain=True,
+            record=False,
+        )
+
+    def _units(self, chunk_ids):
+        return (
+            [self._chunk_names[id] for id in chunk_ids]
+            if self._chunk_names
+            else sets.documents_of(chunk_ids)
+        )
+
+
+def whole_files(rows):
+    """Rows that are chunks of files become one document each, titled with its path."""
+    if "index" not in rows[0].get("metadata", {}):
+        return rows, {}
+    files = defaultdict(list)
+    for row in sorted(rows, key=lambda row: row["metadata"]["index"]):
+        files[row["metadata"]["doc_id"]].append(row)
+    documents = [
+        {
+            "id": id,
+            "title": chunks[0]["metadata"]["path"],
+            "chunks": [row["text"] for row in chunks],
+        }
+        for id, chunks in files.items()
+    ]
+    return documents, {
+        f"{id}#{at}": row["_id"] for id, chunks in files.items() for at, row in enumerate(chunks)
+    }
+
+
+def support(query, result):
+    """The share of the labelled answer's characters that are in the window."""
+    assert result.status == "ok", result.error
+    spans = query["metadata"]["spans"]
+    wanted = {(span["doc_id"], at) for span in spans for at in range(span["start"], span["end"])}
+    given = {
+        (item.doc_id, at) for item in result.evidence for span in item.spans for at in range(*span)
+    }
+    return len(wanted & given) / len(wanted)
+
+
+def beside(scores, ours):
+    """A mean, starred where a paired t-test tells it from ours at 5%."""
+    return f"{fmean(scores):.3f}" + "*" * int(
+        scores != ours and ttest_rel(scores, ours).pvalue < 0.05
+    )
+
+
+def profile_row(task):
+    ours, skipped = task.run()
+    rivals = [beside(task.run(*rival)[0], ours) for rival in RIVALS.values()]
+    return [f"{fmean(ours):.3f}", f"{fmean(ours[task.held_out]):.3f}", f"{skipped:.0%}", *rivals]
+
+
+def technique_row(task):
+    ours, _ = task.run("default")
+    changes = TECHNIQUES | (WINDOW_TECHNIQUES if task.measure == "support" else {})
+    row = [
+        f"{fmean(ours):.3f}",
+        *(beside(task.run("default", change)[0], ours) for change in changes.values()),
+    ]
+    return row + [None] * (1 + len(TECHNIQUES) + len(WINDOW_TECHNIQUES) - len(row))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sets", type=lambda names: names.split(","), default=TASKS)
+    parser.add_argument("--techniques", action="store_true")
+    parser.add_argument(
+        "--work", type=Path, default=Path(tempfile.gettempdir()) / "evitrail-quality"
+    )
+    arguments = parser.parse_args()
+    rows = []
+    for name in arguments.sets:
+        with closing(Task(arguments.folder / name, arguments.work)) as task:
+            rows.append(
+                [
+                    name,
+                    task.measure,
+                    *(technique_row if arguments.techniques else profile_row)(task),
+                ]
+            )
+    if arguments.techniques:
+        header, *body = zip(
+            ["", "", "default", *TECHNIQUES, *WINDOW_TECHNIQUES], *rows, strict=True
+        )
+        print(table(header, body))
+    else:
+        print(table(("set", "measure", "whole", "held out", "skipped", *RIVALS), rows))
+
+
+if __name__ == "__main__":
+    main()

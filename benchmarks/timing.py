@@ -1,0 +1,27 @@
+"""Measurements that every system goes through in the same way. Needs only the standard library."""
+
+import re
+import time
+from pathlib import Path
+
+WARM_UP = [f"a first question, number {n}, that loads whatever is loaded late" for n in range(3)]
+
+
+def timed_each(search, queries):
+    """Each query's milliseconds and answer, one query at a time."""
+    for query in WARM_UP:
+        search(query)
+    times, answers = [], []
+    for query in queries:
+        started = time.perf_counter()
+        answers.append(search(query))
+        times.append((time.perf_counter() - started) * 1000)
+    return {"ms": times, "answers": answers}
+
+
+def pss_mb(pids):
+    """Memory with each shared page divided among the processes that map it."""
+    reports = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+    return (
+        sum(int(re.search(r"^Pss:\s+(\d+)", report, re.MULTILINE)[1]) for report in reports) / 1024
+    )
