@@ -18,17 +18,13 @@ _PATIENT = {"deadline_ms": 60_000}
 def alone(folder, *, seconds=10, callers=256):
     """all seven stages trivial, on `up`'s Redis with AOF and the collector on"""
     with deployed(folder, everywhere(Trivial)) as deployment:
-        times = []
-        for _ in range(500):
-            time.sleep(0.005)
-            started = time.perf_counter()
-            assert deployment.client.ask("a").status == "ok"
-            times.append((time.perf_counter() - started) * 1000)
+        times, rested = _one_at_a_time(deployment, 0), _one_at_a_time(deployment, 0.005)
         answers = closed_loop(deployment.url, callers, seconds + 1)
         stats = deployment.cli.json("stats")
     return {
-        "idle p50 ms": percentile(times, 0.5),
-        "idle p99 ms": percentile(times, 0.99),
+        "one caller, p50 ms": percentile(times, 0.5),
+        "one caller, p99 ms": percentile(times, 0.99),
+        "p50 ms with a pause of 5 ms before each request": percentile(rested, 0.5),
         "requests/s": rate(answers, 1, seconds + 1),
         "statuses": Counter(answer.status for answer in answers),
         "spans that the collector missed": stats["missed_spans"],
@@ -98,6 +94,17 @@ def overload(folder, *, home="", profile="fast", seconds=60, times=5.0):
         ],
         **memory,
     }
+
+
+def _one_at_a_time(deployment, pause):
+    """A pause lets the cores go to sleep, and waking them is part of the time."""
+    times = []
+    for _ in range(500):
+        time.sleep(pause)
+        started = time.perf_counter()
+        assert deployment.client.ask("a").status == "ok"
+        times.append((time.perf_counter() - started) * 1000)
+    return times
 
 
 def _readings(deployment, pids, seconds):

@@ -4,7 +4,7 @@ Those cost more than the round trip itself, and a retry could add an entry twice
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import hiredis
@@ -16,6 +16,8 @@ from redis.backoff import NoBackoff
 from evitrail.connection import PLAIN_REPLIES, TIMEOUTS
 
 Command = tuple[str | bytes | int, ...]
+# Its stub takes only tuples of one item.
+pack: Callable[[Any], bytes] = hiredis.pack_command
 
 
 class Line:
@@ -36,7 +38,7 @@ class Line:
 
     async def call_all(self, commands: Sequence[Command]) -> list[Any]:
         """One round trip. Redis's refusal of a command stands in the place of its reply."""
-        packed = [hiredis.pack_command(command) for command in commands]
+        packed = [pack(command) for command in commands]
         try:
             async with asyncio.timeout(self._patience):
                 await self._connection.send_packed_command(packed, check_health=False)

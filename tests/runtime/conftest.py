@@ -5,16 +5,19 @@ from contextlib import ExitStack
 import pytest
 from tests.runtime.deployed import deployed
 from tests.runtime.stand_ins import Obedient, everywhere
-from tests.support.servers import RedisServer
+from tests.support.servers import RedisServer, eventually
 
 _INSTALLED = [name for name in ("redis-server", "valkey-server") if shutil.which(name)]
 _PROGRAMS = [os.environ["TEST_REDIS_SERVER"]] if os.environ.get("TEST_REDIS_SERVER") else _INSTALLED
+# What these test is the same on either server.
+_ON_ONE_SERVER = ("test_clients.py", "test_commands.py")
 
 
-@pytest.fixture(scope="module", params=_PROGRAMS)
-def program(request):
-    """Runs a test on Redis and on Valkey, where both are installed."""
-    return request.param
+def pytest_generate_tests(metafunc):
+    """A test that needs `program` runs on Redis and on Valkey, where both are installed."""
+    if "program" in metafunc.fixturenames:
+        programs = _PROGRAMS[:1] if metafunc.definition.path.name in _ON_ONE_SERVER else _PROGRAMS
+        metafunc.parametrize("program", programs, scope="module")
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +33,9 @@ def _shared(program, tmp_path_factory):
 @pytest.fixture
 def obedient(_shared):
     """One deployment of stand-in stages for a module's tests, each of which must leave it clean."""
+    workers = len(_shared.pids())
     yield _shared
+    eventually(lambda: len(_shared.pids()) >= workers, 60)
     _shared.assert_clean()
     _shared.redis.delete(_shared.monitor.keys.dead)
 

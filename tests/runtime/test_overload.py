@@ -3,7 +3,7 @@ from tests.support.servers import eventually
 
 
 def learn_cost(deployment, part, seconds):
-    deployment.ask_all([f"{part}:sleep:{seconds}"] * 10, concurrency=1)
+    deployment.ask_all([f"{part}:sleep:{seconds}"] * 15, concurrency=1)
 
     def is_known():
         costs = [beat.cost_ms for beat in deployment.monitor.workers() if beat.part == part]

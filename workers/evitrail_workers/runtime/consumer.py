@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
-from statistics import median
+from statistics import fmean, median
 
 from evitrail.streams import Beat
 from evitrail_workers.runtime.job import Job
@@ -56,8 +56,9 @@ class Consumer(Job):
         )
 
     def describe(self, state: Beat) -> None:
-        since = self._busy_since
-        state.cost_ms = round(median(self._costs_ms.copy()), 4)
+        since, costs = self._busy_since, sorted(self._costs_ms.copy())
+        # Rerank may skip most entries, and then the median says nothing about the others.
+        state.cost_ms = round(fmean(costs[:-1]) if self.part == "rerank" else median(costs), 4)
         state.busy_ms = round((time.monotonic() - since) * 1000) if since else 0
         self._role.describe(state)
 

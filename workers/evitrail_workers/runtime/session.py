@@ -8,11 +8,11 @@ from functools import cache
 from importlib import resources
 from typing import Any, NamedTuple
 
-import hiredis
 import redis
 
 from evitrail.connection import connect, locate
 from evitrail.errors import InvalidInput, Unavailable
+from evitrail.line import pack
 from evitrail.streams import GROUP, Keys
 from evitrail.topology import Topology
 from evitrail_workers.runtime.load import Load
@@ -52,7 +52,7 @@ class Session:
         with self._calling:
             if self.trouble:
                 raise redis.ConnectionError(str(self.trouble))
-            self._line.send_packed_command([hiredis.pack_command(command)], check_health=False)
+            self._line.send_packed_command([pack(command)], check_health=False)
             return self._line.read_response()
 
     def run(self, script: str, keys: Sequence[str], arguments: Sequence[Any]) -> Any:
