@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from tests.diagnosis.planting import event, ladder, passage, why
 
-from evitrail.errors import InvalidInput
+from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers.diagnosis.labels import read_labels
 from evitrail_workers.traces.log import TraceLog
 
@@ -67,6 +67,20 @@ def test_a_quote_is_not_looked_for_in_text_that_has_been_replaced(dials):
     answer = why(dials, "d2", SHORT, past=past, quote="The toll is nine.")
     assert "the whole document" in answer.warnings[0]
     assert "and so has this document" in answer.past.changes[0]
+
+
+def test_a_request_that_lost_a_retriever_is_told_from_its_healthy_replay(dials, monkeypatch):
+    def fail(_):
+        raise Unavailable("its index is gone")
+
+    dials.ingest([*ladder(1), {"id": "z", "text": passage(2, "otter")}])
+    with monkeypatch.context() as patch:
+        patch.setattr(dials.transport.stages["dense"], "run_batch", fail)
+        past = recorded(dials, SHORT)
+    answer = why(dials, "d1", SHORT, past=past)
+    assert (answer.verdict, answer.stage, answer.now.verdict) == ("not_recalled", "dense", "found")
+    assert "dense was passed over (its index is gone)" in answer.sentence
+    assert answer.warnings and not answer.now.warnings
 
 
 def test_a_reader_gets_no_request_that_was_asked_with_other_principals(dials):

@@ -1,12 +1,13 @@
 """What to do about a loss: what the fix did when it was run, or the way on where there is none."""
 
-from evitrail_workers.diagnosis.loss import Loss, counted
+from evitrail_workers.diagnosis.loss import Loss, counted, listed
 from evitrail_workers.diagnosis.reruns import Changes, Reruns
 from evitrail_workers.diagnosis.verdicts import BUDGET, position
 
 _REWORD = "Add the query's wording to understanding.synonyms or to the document"
 _FAR = f"No practical setting brings it in. {_REWORD}, or try another embedder."
 _LARGE = f" That is a large change for one query. {_REWORD} instead, if you can."
+_UNRANKED = ("not_recalled", "cut_at_fusion")
 _WITHOUT_A_SETTING = {
     "found": "",
     "not_ingested": "Check the id with `evitrail docs`, or add it with `evitrail ingest`.",
@@ -22,6 +23,8 @@ def remedy(loss: Loss, fix: Changes, reruns: Reruns) -> str:
     if fix:
         is_large = fix.get("rerank.depth", 0) > 2 * reruns.settings.rerank.depth
         return _confirmation(fix, reruns) + _LARGE * (is_large and BUDGET in fix)
+    if loss.root.verdict in _UNRANKED and (absent := reruns.run({}).degraded):
+        return f"Ask again once {listed(absent)} can answer; `evitrail status` shows the workers."
     acl = reruns.target.record.acl
     if loss.verdict == "not_permitted" and acl:
         granted = reruns.varied(principals=[*reruns.query.principals, acl[0]])

@@ -11,7 +11,7 @@ from evitrail_workers.diagnosis.loss import Loss
 from evitrail_workers.diagnosis.reruns import Changes, Reruns, retriever_changes
 
 # A longer shortlist is no practical fix. Well before that, reranking it all costs too much.
-LONGEST_SHORTLIST, _LONGEST_RERANKED = 200, 75
+LONGEST_SHORTLIST, _LONGEST_RERANKED = 200, 50
 
 
 def direct(loss: Loss, reruns: Reruns, so_far: Changes) -> Iterator[Changes]:

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail.overrides import override, resolve
-from evitrail.queries import Query, StopAfter
+from evitrail.queries import DEFAULT_DEADLINE_MS, Query, StopAfter
 from evitrail.results import Result
 from evitrail.settings import Settings
 from evitrail.topology import Topology
@@ -21,7 +21,7 @@ Ask = Callable[[Query], Result]
 Changes = dict[str, Any]
 
 # The question is where the ranking loses it, so no stage should be passed over for being slow.
-PATIENT_MS = 60_000
+PATIENT_MS = 30_000
 ORIGINAL_WORDS: Changes = {"understanding.variants": 1, "understanding.llm": False}
 _PROBE_DEPTH = 1_000
 
@@ -31,11 +31,15 @@ class Reruns:
         self.query, self.target, self._topology, self._ask = query, target, topology, ask
         self.settings = settings_of(topology, query)
         self._results: dict[str, Result] = {}
+        self._deadline_ms = max(query.deadline_ms, PATIENT_MS)
 
     def result(self, changes: Changes, until: StopAfter | None = None) -> Result:
         key = as_text([changes, until])
         if key not in self._results:
             self._results[key] = answered(self._ask(self._changed(changes, until)))
+            if self._results[key].degraded:
+                # A worker is missing, and waiting that long for it again would gain nothing.
+                self._deadline_ms = max(self.query.deadline_ms, DEFAULT_DEADLINE_MS)
         return self._results[key]
 
     def run(self, changes: Changes, until: StopAfter | None = None) -> Run:
@@ -86,7 +90,7 @@ class Reruns:
             explain=True,
             record=False,
             until=until,
-            deadline_ms=max(self.query.deadline_ms, PATIENT_MS),
+            deadline_ms=self._deadline_ms,
             budget_tokens=None if BUDGET in changes else self.query.budget_tokens,
             settings=self.query.settings | changes,
         )

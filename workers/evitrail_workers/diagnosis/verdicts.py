@@ -122,7 +122,8 @@ def _not_recalled(run: Run) -> Loss:
         for name in run.retrievers
     ]
     sentence = f"It was not a candidate: {listed(lists or ['no retriever ran'])}."
-    return Loss("not_recalled", next(iter(run.retrievers), None), sentence)
+    absent = [name for name in run.retrievers if run.note(name, "passed_over")]
+    return Loss("not_recalled", next(iter(absent + run.retrievers), None), sentence)
 
 
 def _at_selection(chunk: str, rank: int, run: Run, settings: Settings) -> Loss:
