@@ -45,6 +45,7 @@ PLAIN = {
     "dense.document_weight": 0,
     "fusion.method": "rrf",
     "fusion.k": 60,
+    "fusion.neighbour_weight": 0,
     "fusion.second_hop": False,
     "rerank.enabled": False,
     "rerank.depth": 20,

@@ -17,6 +17,7 @@ from evitrail_workers.diagnosis.reruns import Changes, retriever_changes
 _LAYERS: dict[str, Changes] = {
     "lexical": {"lexical.enabled": False, "fusion.exact_first": False},
     "document scores": {"dense.document_weight": 0, "lexical.document_weight": 0},
+    "neighbours' scores": {"fusion.neighbour_weight": 0},
     "rewrites": {"understanding.variants": 1, "understanding.llm": False},
     "second hop": {"fusion.second_hop": False},
     "rerank": {"rerank.enabled": False},
