@@ -83,3 +83,19 @@ def test_status_shows_an_index_that_lags(deployment):
         eventually(lambda: lag() != 0)
     assert found(deployment, "badger") == ["e"]
     eventually(lambda: lag() == 0)
+
+
+def test_an_update_that_overtakes_its_documents_permissions_is_not_public(deployment):
+    first = json.dumps({"id": "plan", "text": "kestrel draft", "acl": ["board"]})
+    with deployment.redis.pipeline() as at_once:
+        # A worker that is alive takes the first event, and stays busy with it.
+        busy = {"part": "ingest", "host": "elsewhere", "pid": 1, "expires_at": 2**50}
+        at_once.hset(KEYS.workers, "busy", json.dumps(busy))
+        at_once.xadd(KEYS.documents, {"data": first})
+        at_once.xreadgroup("workers", "busy", {KEYS.documents: ">"})
+        at_once.execute()
+    deployment.client.ingest({"id": "plan", "text": "kestrel final"})
+    assert found(deployment, "kestrel") == []
+    deployment.redis.hdel(KEYS.workers, "busy")
+    [item] = deployment.ask("kestrel", principals=["board"], filter={"id": "plan"}).evidence
+    assert (item.text, item.acl) == ("kestrel final", ["board"])

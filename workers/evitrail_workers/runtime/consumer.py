@@ -106,6 +106,7 @@ class Consumer(Job):
     def _process(self, session: Session, entries: Sequence[Entry], attempts: int = 0) -> None:
         self._has_read_nothing = False
         started = held_since = time.monotonic()
+        self._role.look_around(session, entries)
         groups = [entries] if self._role.works_in_batches else [[entry] for entry in entries]
         try:
             for group in groups:

@@ -3,9 +3,10 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from evitrail import limits, wire
-from evitrail.documents import Document, Receipt, parse_document
+from evitrail.documents import Document, Receipt, acl_for, parse_document
 from evitrail.errors import InvalidInput
 from evitrail.streams import Beat, DeadLetter
 from evitrail_workers.database import StoreUnavailable
@@ -14,6 +15,7 @@ from evitrail_workers.runtime.context import Context
 from evitrail_workers.runtime.moves import Entry, Move
 from evitrail_workers.runtime.process import return_freed_memory
 from evitrail_workers.runtime.roles import Role
+from evitrail_workers.runtime.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +28,7 @@ class IntakeRole(Role):
         self._ingestor = ingestor
         self._revision: int | None = None
         self._has_worked = False
+        self._held_by_others: list[Entry] = []
 
     def warm(self) -> None:
         self._ingestor.warm()
@@ -35,23 +38,25 @@ class IntakeRole(Role):
 
     def rest(self) -> None:
         if self._has_worked:
-            self._has_worked = False
+            self._has_worked, self._held_by_others = False, []
             return_freed_memory()
 
     def describe(self, state: Beat) -> None:
         state.stored_revision = self._revision
 
+    def look_around(self, session: Session, entries: Sequence[Entry]) -> None:
+        self._held_by_others = session.unfinished_before(entries[0])
+
     def handle(self, entries: Sequence[Entry]) -> list[Move]:
         moves, valid, self._has_worked = [], [], True
         for entry in entries:
             try:
-                event = wire.decode_event(
-                    entry.fields.get(b"data", b""), limits.DOCUMENT_EVENT_BYTES
-                )
-                valid.append((entry, parse_document(event)))
+                valid.append((entry, _document(entry)))
             except InvalidInput as error:
                 moves.append(self._refuse(entry, str(error)))
-        receipts = self._store([(document, accepted_at(entry)) for entry, document in valid])
+        overtaken = self._overtaken_permissions([document for _, document in valid])
+        events = [(document, accepted_at(entry)) for entry, document in valid]
+        receipts = self._store(overtaken + events)[len(overtaken) :]
         self._revision = max(
             (receipt.revision for receipt in receipts if receipt.revision), default=self._revision
         )
@@ -65,6 +70,16 @@ class IntakeRole(Role):
         move = self._refuse(entry, error)
         move.dead = self._dead_letter(entry, error)
         return move
+
+    def _overtaken_permissions(self, documents: list[Document]) -> list[tuple[Document, int]]:
+        """An update with no `acl` would make its document public by overtaking the one with it."""
+        unstated = {each.id for each in documents if each.acl is None and not each.deleted}
+        overtaken = []
+        for entry in self._held_by_others if unstated else ():
+            if wire.Address.of(entry.fields.get(b"data", b"")).id in unstated:
+                with suppress(InvalidInput):
+                    overtaken += _permissions_of(_document(entry), accepted_at(entry))
+        return overtaken
 
     def _store(self, events: list[tuple[Document, int]]) -> list[Receipt]:
         """Waits for a store that is down: that is no fault of these events."""
@@ -99,6 +114,19 @@ class IntakeRole(Role):
 
     def _dead_letter(self, entry: Entry, error: str) -> DeadLetter:
         return entry.dead_letter(self.part, error, accepted=b"%d" % accepted_at(entry))
+
+
+def _document(entry: Entry) -> Document:
+    data = entry.fields.get(b"data", b"")
+    return parse_document(wire.decode_event(data, limits.DOCUMENT_EVENT_BYTES))
+
+
+def _permissions_of(event: Document, accepted: int) -> list[tuple[Document, int]]:
+    """Without its text, which may be what its own worker is stuck on."""
+    origin = event.synced_from
+    acl = acl_for(origin.file, origin.acls) if origin and event.acl is None else event.acl
+    bare = Document(id=event.id, acl=acl, version=event.version, acl_version=event.acl_version)
+    return [] if acl is None else [(bare, accepted)]
 
 
 def accepted_at(entry: Entry) -> int:

@@ -10,6 +10,7 @@ from evitrail_workers.pipeline.running import Ending, after_error, run_stage
 from evitrail_workers.runtime.context import Context
 from evitrail_workers.runtime.moves import Entry, Move
 from evitrail_workers.runtime.parcel import Parcel
+from evitrail_workers.runtime.session import Session
 from evitrail_workers.stages.stage import Stage
 
 
@@ -35,6 +36,9 @@ class Role:
 
     def describe(self, state: Beat) -> None:
         """Fills in its part of the heartbeat."""
+
+    def look_around(self, session: Session, entries: Sequence[Entry]) -> None:
+        """Called before these entries are handled, for a role that must read more from Redis."""
 
     def handle(self, entries: Sequence[Entry]) -> list[Move]:
         """One move per entry. If this raises, each entry is tried alone."""

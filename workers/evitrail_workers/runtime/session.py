@@ -80,6 +80,11 @@ class Session:
             return Entry.of(stream, id, fields), attempts
         return None
 
+    def unfinished_before(self, entry: Entry) -> list[Entry]:
+        """Older entries of its stream, which other workers hold: finished ones are deleted."""
+        found = self.call("XRANGE", entry.stream, "-", f"({entry.id}")
+        return [Entry.of(entry.stream, id, fields) for id, fields in found]
+
     def entries(self, stream: str, after: str, count: int) -> list[Entry]:
         found = self.call("XRANGE", stream, f"({after}", "+", "COUNT", count)
         return [Entry.of(stream, id, fields) for id, fields in found]
