@@ -35,10 +35,8 @@ class Ours:
 
     def clipped(self, records):
         """Each record up to the model's limit, which is all that the peers embed of it."""
-        starts, limit = (
-            self.embedder.tokenizer.starts([record["text"] for record in records]),
-            self.embedder.max_tokens,
-        )
+        starts = self.embedder.tokenizer.starts([record["text"] for record in records])
+        limit = self.embedder.max_tokens
         return [
             record | {"text": record["text"][: at[limit]] if len(at) > limit else record["text"]}
             for record, at in zip(records, starts, strict=True)

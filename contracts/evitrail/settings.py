@@ -60,6 +60,8 @@ class Retriever(Section, frozen=True):
 class Fusion(Section, frozen=True):
     method: Literal["scores", "rrf"] = "scores"
     k: Weight = 10
+    # A chunk moves this share of the way up to the score of a better one next to it.
+    neighbour_weight: Share = 0.3
     exact_first: bool = True
     second_hop: bool = False
 
@@ -68,8 +70,8 @@ class Rerank(Section, frozen=True):
     enabled: bool = True
     # The length of the shortlist, with or without a reranker.
     depth: Annotated[int, Meta(ge=1, le=1_000)] = 20
-    # The cross-encoder's share of the blended score.
-    weight: Share = 0.2
+    # The cross-encoder's share of the blended score, for a question of up to eight words.
+    weight: Share = 0.25
     # The reranker sees about this much of each passage; 0 is all of it.
     passage_tokens: Count = 96
     skip: bool = True
@@ -122,6 +124,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "understanding.variants": 1,
         "lexical.enabled": False,
         "dense.document_weight": 0,
+        "fusion.neighbour_weight": 0,
         "fusion.exact_first": False,
         "rerank.enabled": False,
     },

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from evitrail.envelope import Ranking
 from evitrail.settings import Fusion
-from evitrail_workers.stages.scoring import fuse, in_order
+from evitrail_workers.stages.scoring import fuse, in_order, with_neighbours
 
 
 def ranking(part, ids):
@@ -103,3 +103,9 @@ def test_an_exact_identifier_stays_first_through_fusion_and_reranking(embedded, 
     trace = trail.ask(question, expect=["exact"]).trace
     assert [span.expected_ranks["exact"] for span in trace[3:]] == [1, 1, 1, 1]
     assert trail.ask(question, settings={"fusion.exact_first": False}).evidence[0].doc_id != "exact"
+
+
+def test_a_chunk_beside_a_better_one_moves_towards_it():
+    scores = {"a#3": 1.0, "b#4": 0.4, "a#4": 0.2, "a#6": 0.2}
+    assert with_neighbours(scores, 0.5) == pytest.approx(scores | {"a#4": 0.6})
+    assert with_neighbours(scores, 0) == scores

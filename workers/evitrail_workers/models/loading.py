@@ -123,5 +123,5 @@ def _uses_onnx(models: Models, checkpoint: Checkpoint, task: Task, device: str) 
     if models.backend == "onnx":
         raise InvalidInput(f"{problem}. Set models.backend to auto.")
     if importlib.util.find_spec("sentence_transformers") is None:
-        raise Unavailable(f"{problem}. Install it with: pip install 'evitrail[torch]'")
+        raise Unavailable(f"{problem}. Install it from the checkout: pip install '.[torch]'")
     return False

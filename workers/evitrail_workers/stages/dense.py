@@ -29,10 +29,8 @@ class DenseStage(RetrieverStage):
         self, envelope: Envelope, variants: list[Variant], access: Access
     ) -> Iterator[Ranking]:
         view, settings = self._view(), envelope.request.settings.dense
-        plan, exact_up_to = (
-            needed(envelope.plan, "understanding"),
-            self.resources.topology.corpus.exact_up_to,
-        )
+        plan = needed(envelope.plan, "understanding")
+        exact_up_to = self.resources.topology.corpus.exact_up_to
         if not view.generation:
             yield from (
                 Ranking(part=self.part, chunk_ids=[], scores=[], revision=view.revision)

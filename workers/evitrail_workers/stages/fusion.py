@@ -11,7 +11,7 @@ from evitrail_workers.corpus.resources import Resources
 from evitrail_workers.stages import hops
 from evitrail_workers.stages.retrieval import interleaved
 from evitrail_workers.stages.rewrites import mentions
-from evitrail_workers.stages.scoring import fuse, in_order, whole_lists
+from evitrail_workers.stages.scoring import fuse, in_order, whole_lists, with_neighbours
 from evitrail_workers.stages.stage import Stage, advance, needed
 
 # An identifier that more of the shortlist holds is a topic, and singles nothing out.
@@ -137,6 +137,7 @@ def _scores(envelope: Envelope, lists: list[Ranking]) -> dict[str, float]:
                 yield found, weight * (1.0 if hop else plan.variants[found.variant].weight)
 
     first = fuse(list(weighted(0)), settings.fusion)
+    first = with_neighbours(first, settings.fusion.neighbour_weight)
     if envelope.second_hop is None:
         return first
     variants = range(len(envelope.second_hop.variants))

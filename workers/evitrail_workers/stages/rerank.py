@@ -17,6 +17,7 @@ from evitrail_workers.text.language import reads_only_english
 from evitrail_workers.text.sentences import heading_path
 
 _QUESTION_CHARACTERS, _TITLE_CHARACTERS = 600, 160
+_SHORT_QUESTION_WORDS = 8
 
 
 class RerankStage(Stage):
@@ -67,7 +68,7 @@ class RerankStage(Stage):
         passages = needed(envelope.shortlist, "fusion").passages
         scores = [passage.score for passage in passages]
         if model_scores:
-            scores = blended(scores, model_scores, envelope.request.settings.rerank.weight)
+            scores = blended(scores, model_scores, _model_weight(envelope))
         places = sorted(
             range(len(passages)), key=lambda at: (not passages[at].pinned, -scores[at], at)
         )
@@ -79,12 +80,17 @@ class RerankStage(Stage):
         return advance(envelope, span, ordering=Ordering(places, [scores[at] for at in places]))
 
 
+def _model_weight(envelope: Envelope) -> float:
+    """Cross-encoders learn from short queries, and a long one tells the retrievers more."""
+    weight, words = envelope.request.settings.rerank.weight, len(envelope.request.text.split())
+    say = weight * min(1.0, _SHORT_QUESTION_WORDS / words)
+    return say / (say + 1 - weight)
+
+
 def pairs_of(envelope: Envelope) -> list[tuple[str, str]]:
     """What the cross-encoder reads: the question with each passage's title and best sentences."""
-    shortlist, question = (
-        needed(envelope.shortlist, "fusion"),
-        needed(envelope.plan, "understanding").question,
-    )
+    shortlist = needed(envelope.shortlist, "fusion")
+    question = needed(envelope.plan, "understanding").question
     focus, tokens = Focus(shortlist, question), envelope.request.settings.rerank.passage_tokens
     return [
         (

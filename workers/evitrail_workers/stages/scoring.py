@@ -7,9 +7,13 @@ from statistics import fmean
 
 from msgspec import structs
 
+from evitrail.documents import chunk_id
 from evitrail.envelope import Ranking
 from evitrail.settings import Fusion, Settings
 from evitrail.topology import split_part
+
+# Only the best chunks lift their neighbours.
+_LIFTING = 10
 
 
 def whole_lists(rankings: Iterable[Ranking], settings: Settings) -> list[Ranking]:
@@ -38,6 +42,17 @@ def fuse(lists: Sequence[tuple[Ranking, float]], fusion: Fusion) -> dict[str, fl
         for id, share in zip(ranking.chunk_ids, shares, strict=True):
             fused[id] = fused.get(id, 0.0) + scale * share
     return fused
+
+
+def with_neighbours(scores: dict[str, float], weight: float) -> dict[str, float]:
+    """An answer often runs on into the next chunk, or starts in the one before."""
+    lifted = dict(scores)
+    for id in in_order(scores)[:_LIFTING] if weight else ():
+        doc_id, _, ordinal = id.rpartition("#")
+        for beside in (chunk_id(doc_id, int(ordinal) - 1), chunk_id(doc_id, int(ordinal) + 1)):
+            if (own := scores.get(beside)) is not None:
+                lifted[beside] = max(lifted[beside], own + weight * (scores[id] - own))
+    return lifted
 
 
 def in_order(scores: dict[str, float]) -> list[str]:

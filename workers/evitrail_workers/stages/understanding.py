@@ -58,7 +58,7 @@ class UnderstandingStage(Stage):
             filter=narrowed(query.filter, *implied),
             identifiers=identifiers if intent != "passage" else [],
             english=is_english(query.text[:500]),
-            question=rewrite[0].text if rewrite else query.text,
+            question=_fullest(variants[: settings.variants]),
         )
         span = self.span(envelope, 1, [], intent=intent, weights=plan.weights)
         span.count_out, span.degraded = len(plan.variants), ["llm"] if failures else []
@@ -86,6 +86,11 @@ def identifiers_in(text: str) -> list[str]:
     """What the caller most likely means letter for letter."""
     codes = [word for word in _WORD.findall(text) if len(word) <= 100 and _CODE.search(word)]
     return list(dict.fromkeys(_QUOTED.findall(text) + codes))[:8]
+
+
+def _fullest(variants: list[Variant]) -> str:
+    """The reranker reads one text. With the original alone, it would undo a rewrite's gain."""
+    return next((each for each in variants if each.kind in ("llm", "synonyms")), variants[0]).text
 
 
 def _intent(text: str, identifiers: list[str]) -> str:
