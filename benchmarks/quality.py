@@ -32,7 +32,7 @@ TASKS = {
 RIVALS = {
     "fast": ("fast", {}),
     "dense": ("dense", {}),
-    "lexical": ("fast", {"dense.enabled": False}),
+    "lexical": ("lexical", {}),
     "no skipping": (None, {"rerank.skip": False}),
 }
 # Each is a change to the default profile.
@@ -56,7 +56,7 @@ WINDOW_TECHNIQUES = {
     "mmr 0.7": {"selection.mmr_lambda": 0.7},
     "2 per document": {"selection.per_document": 2},
     "duplicates kept": {"selection.drop_duplicates": False},
-    "parents": {"selection.expand": "parents", "rerank.depth": 2},
+    "parents": {"selection.expand": "parents"},
     "compression": {"selection.compress": "sentences"},
 }
 WINDOW_TOKENS = 1_000

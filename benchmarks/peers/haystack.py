@@ -27,9 +27,11 @@ def warmed(component):
 
 class Peer:
     def __init__(self):
-        self.for_queries = warmed(SentenceTransformersTextEmbedder(EMBEDDER, progress_bar=False))
+        self.for_queries = warmed(
+            SentenceTransformersTextEmbedder(model=EMBEDDER, progress_bar=False)
+        )
         self.for_documents = warmed(
-            SentenceTransformersDocumentEmbedder(EMBEDDER, progress_bar=False)
+            SentenceTransformersDocumentEmbedder(model=EMBEDDER, progress_bar=False)
         )
         self.joiner = DocumentJoiner("reciprocal_rank_fusion", top_k=CANDIDATES)
 

@@ -16,7 +16,7 @@ from evitrail.documents import Document, NotStored, Receipt, parse_document
 from evitrail.errors import InvalidInput
 from evitrail.queries import Query, parse_query
 from evitrail.results import Result
-from evitrail.transport import OnReceipt, StreamTransport, Transport
+from evitrail.transport import OnReceipt, Transport
 
 T = TypeVar("T")
 QueryEvent = Mapping[str, Any] | Query
@@ -36,7 +36,7 @@ class AsyncClient:
     ) -> None:
         """`url` defaults to EVITRAIL_REDIS_URL. `settings` go with every query."""
         url = url or os.environ.get("EVITRAIL_REDIS_URL") or "redis://localhost:6379"
-        self.transport = StreamTransport(url, name) if isinstance(url, str) else url
+        self.transport = _over_streams(url, name) if isinstance(url, str) else url
         self._settings = dict(settings or {})
 
     async def ask(self, text: str, **fields: Any) -> Result:
@@ -205,6 +205,13 @@ class _Sending:
 
 async def _given(result: Result) -> Result:
     return result
+
+
+def _over_streams(url: str, name: str) -> Transport:
+    # Importing redis would take a quarter of an in-process command's time.
+    from evitrail.stream_transport import StreamTransport
+
+    return StreamTransport(url, name)
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

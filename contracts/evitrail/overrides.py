@@ -59,7 +59,11 @@ def flatten(tree: Mapping[str, Any], path: str = "") -> Iterator[tuple[str, Any]
     """Dotted keys and their values. Users' own maps, whose keys may hold dots, stay whole."""
     for key, value in tree.items():
         dotted = _join(path, key)
-        if isinstance(value, Mapping) and value and not dotted.endswith(("synonyms", "profiles", ".filter")):
+        if (
+            isinstance(value, Mapping)
+            and value
+            and not dotted.endswith(("synonyms", "profiles", ".filter"))
+        ):
             yield from flatten(value, dotted)
         else:
             yield dotted, value

@@ -129,6 +129,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "rerank.enabled": False,
     },
     "fast": {"rerank.enabled": False},
+    "lexical": {"dense.enabled": False, "rerank.enabled": False},
     "thorough": {
         "lexical.depth": 200,
         "dense.depth": 200,

@@ -58,7 +58,7 @@ def test_stages_chain_through_pipes_to_the_same_window(handbook):
     ("arguments", "message"),
     [
         (["ask", " "], "blank"),
-        (["ask", "x", "--profile", "quick"], "choose from default, dense, fast, thorough"),
+        (["ask", "x", "--profile", "quick"], "choose from default, dense, fast, lexical, thorough"),
         (["ask", "x", "--filter", "{site: 1}"], "--filter"),
         (["ask", "x", "--set", "rerank.depth"], "KEY=VALUE"),
         (["ask", "x", "--set", "rerank.depth=many"], "rerank.depth"),

@@ -168,3 +168,10 @@ def test_the_budgets_tokenizer_is_a_setting(selected):
         == load_tokens(MINILM).count(window.text)
         != load_tokens("estimate").count(window.text)
     )
+
+
+def test_the_best_hits_parent_comes_before_weaker_hits(trail):
+    others = [{"id": f"b{n}", "text": f"otter, and topic{n} " * 10} for n in range(10)]
+    trail.ingest([{"id": "a", "chunks": ["before " * 9, "otter census", "after " * 9]}, *others])
+    result = trail.ask("otter census", settings={"selection.expand": "parents"}, budget_tokens=150)
+    assert result.evidence[0].chunk_ids == ["a#0", "a#1", "a#2"]

@@ -65,7 +65,11 @@ def with_synonyms(text: str, synonyms: Mapping[str, list[str]]) -> list[Variant]
 
 
 def split_compound(text: str) -> list[Variant]:
-    parts = [part for part in _SECOND_QUESTION.split(text, maxsplit=1) if len(part.split()) >= 3]
+    parts = [
+        part
+        for part in _SECOND_QUESTION.split(" ".join(text.split()), maxsplit=1)
+        if len(part.split()) >= 3
+    ]
     return [Variant(part, "part", 0.5) for part in parts] if len(parts) == 2 else []
 
 

@@ -49,7 +49,6 @@ class SelectionStage(Stage):
             filling.consider(
                 passage, None if sentences is None else sentences.get(passage.chunk_id, [])
             )
-        filling.expand()
         evidence = filling.evidence()
         span = self.span(envelope, len(passages), filling.chosen, cuts=filling.cuts())
         if failure:
@@ -78,7 +77,8 @@ class _Filling:
     def __init__(
         self, request: Request, shortlist: Shortlist, tokenizer: str, focus: Focus
     ) -> None:
-        self._request, self._shortlist, self._focus = request, shortlist, focus
+        self._request, self._focus = request, focus
+        self._known = {p.chunk_id: p for p in (*shortlist.passages, *shortlist.surroundings)}
         self._settings = request.settings.selection
         self._layout = layout_for(request.settings.assembly, tokenizer)
         self._packer = Packer(self._layout, request.budget_tokens, tokenizer == shortlist.tokenizer)
@@ -88,26 +88,15 @@ class _Filling:
         self.chosen: list[str] = []
 
     def consider(self, passage: Passage, sentences: Spans | None) -> None:
+        if passage.chunk_id in self.chosen:
+            return
         if reason := self._objection(passage, sentences) or self._place(passage, sentences):
             self._dropped[reason].append(passage.chunk_id)
             return
         self.chosen.append(passage.chunk_id)
         self._per_document[passage.doc_id] += 1
         self._duplicates.add(passage)
-
-    def expand(self) -> None:
-        """Spends what is left of the budget on the text around the hits, best hit first."""
-        known = {p.chunk_id: p for p in (*self._shortlist.passages, *self._shortlist.surroundings)}
-        for hit in [known[id] for id in self.chosen]:
-            for id in around(hit, self._settings.expand):
-                extra = known.get(id)
-                if (
-                    extra
-                    and extra.version == hit.version
-                    and id not in self.chosen
-                    and self._packer.add(extra)
-                ):
-                    self.chosen.append(id)
+        self._expand(passage)
 
     def evidence(self) -> list[Evidence]:
         """A last, exact count: some tokenizers count a window as more than its parts."""
@@ -130,6 +119,14 @@ class _Filling:
             reason: [id for id in ids if id not in chosen] for reason, ids in self._dropped.items()
         }
         return [Cut(reason, *limits[reason], ids) for reason, ids in left_out.items() if ids]
+
+    def _expand(self, hit: Passage) -> None:
+        """Adds the text around a hit, nearest first, while the budget allows."""
+        for id in () if self._is_full else around(hit, self._settings.expand):
+            extra = self._known.get(id)
+            is_new = extra and extra.version == hit.version and id not in self.chosen
+            if extra and is_new and self._packer.add(extra):
+                self.chosen.append(id)
 
     def _objection(self, passage: Passage, sentences: Spans | None) -> str | None:
         if 0 < self._settings.per_document <= self._per_document[passage.doc_id]:

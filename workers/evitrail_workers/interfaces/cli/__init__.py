@@ -1,6 +1,7 @@
 """The `evitrail` command. Only the chosen command's module is imported, so it starts quickly."""
 
 import argparse
+import gc
 import io
 import logging
 import os
@@ -41,6 +42,8 @@ INTERRUPTED = 130
 def main(argv: list[str] | None = None) -> int:
     # The stages' arrays are small, and idle BLAS threads would spin on the models' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Start-up makes many lasting objects and little garbage, so collecting often is wasted.
+    gc.set_threshold(50_000)
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -42,7 +42,7 @@ def add_query_options(parser: ArgumentParser) -> None:
     parser.add_argument("--filter", metavar="JSON", help='such as \'{"year": {"$gte": 2025}}\'')
     parser.add_argument("--budget", type=int, metavar="N", help="tokens in the window")
     parser.add_argument(
-        "--profile", metavar="NAME", help="dense, fast, default, thorough, or your own"
+        "--profile", metavar="NAME", help="dense, lexical, fast, default, thorough, or your own"
     )
     parser.add_argument("--deadline", type=int, metavar="MS")
     parser.add_argument(
@@ -53,7 +53,9 @@ def add_query_options(parser: ArgumentParser) -> None:
 def query_fields(arguments: Namespace) -> dict[str, Any]:
     """The fields of a query event that the options state."""
     # A `--set` of the budget outranks `--budget`, so that a fix from `why` can simply be added.
-    is_budget_set = "selection.budget_tokens" in parse_settings([*arguments.first_set, *arguments.set])
+    is_budget_set = "selection.budget_tokens" in parse_settings(
+        [*arguments.first_set, *arguments.set]
+    )
     fields = {
         "principals": arguments.principal,
         "filter": _json(arguments.filter, "--filter"),
