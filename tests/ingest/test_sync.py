@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -299,11 +300,14 @@ def test_watch_keeps_going(cli, trail):
             sees(b="bus", broken="mended")
             assert texts(trail, "tram") == {}
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
 
 
-def test_events_on_a_pipe_are_stored_as_they_come(cli, trail):
+def test_events_on_a_pipe_are_stored_as_they_come(cli, trail, request):
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # A test run in the background would hand down an ignored SIGINT, but not a handled one.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with cli.start("ingest", "-", "--id-field", "key", **pipes) as process:
         print('{"key": "a", "text": "tram"}', file=process.stdin, flush=True)
         eventually(lambda: texts(trail, "tram") == {"a": "tram"}, 90)
