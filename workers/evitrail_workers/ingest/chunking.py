@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
+from evitrail import limits
 from evitrail.documents import CHUNK_SEPARATOR, Document
 from evitrail_workers.corpus.postings import Array
 from evitrail_workers.corpus.recipe import Recipe
@@ -87,17 +88,18 @@ class Chunker:
         return np.concatenate(starts)
 
 
-def _pieces(document: Document) -> Iterator[Chunk]:
-    """The user's own chunks, or the text's sections."""
-    text = document.body or ""
+def _sections(document: Document) -> list[Section]:
+    """The user's own chunks, or the text's sections: one over the limit is enough to refuse."""
     if document.chunks is None:
-        found = list(sections(text, document.markup))
-    else:
-        ends = list(accumulate(len(chunk) + len(CHUNK_SEPARATOR) for chunk in document.chunks))
-        found = [
-            Section(start, end, [], None) for start, end in zip([0, *ends], ends, strict=False)
-        ]
-    for ordinal, (start, end, headings, page) in enumerate(found):
+        found = sections(document.text or "", document.markup)
+        return list(islice(found, limits.DOCUMENT_CHUNKS + 1))
+    ends = accumulate((len(chunk) + len(CHUNK_SEPARATOR) for chunk in document.chunks), initial=0)
+    return [Section(start, end, [], None) for start, end in pairwise(ends)]
+
+
+def _pieces(document: Document) -> Iterator[Chunk]:
+    text = document.body or ""
+    for ordinal, (start, end, headings, page) in enumerate(_sections(document)):
         if text[start:end].strip():
             context = heading_path(document.title, *headings)
             yield Chunk(
