@@ -114,7 +114,7 @@ def test_models_that_need_torch_say_so(tiny_model, monkeypatch):
     with pytest.raises(InvalidInput, match="its architecture is electra"):
         load_embedder(Models(embedder=folder, backend="onnx"))
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(Unavailable, match=r"evitrail\[torch\]"):
+    with pytest.raises(Unavailable, match=r"pip install .*\[torch\]"):
         load_embedder(Models(embedder=folder))
 
 

@@ -175,3 +175,16 @@ def test_the_best_hits_parent_comes_before_weaker_hits(trail):
     trail.ingest([{"id": "a", "chunks": ["before " * 9, "otter census", "after " * 9]}, *others])
     result = trail.ask("otter census", settings={"selection.expand": "parents"}, budget_tokens=150)
     assert result.evidence[0].chunk_ids == ["a#0", "a#1", "a#2"]
+
+
+@pytest.mark.parametrize("tokenizer", ["estimate", MINILM, DEFAULT_EMBEDDER])
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(texts=st.lists(TEXTS, min_size=2, max_size=4), gap=st.sampled_from(["", " ", "\n\n"]))
+def test_joined_chunks_are_counted_exactly(selected, tokenizer, texts, gap):
+    texts = [text + gap for text in texts]
+    passages = [
+        passage("a", text, n, start=len("".join(texts[:n]))) for n, text in enumerate(texts)
+    ]
+    keep_all = {"selection.drop_duplicates": False}
+    window = selected(passages[::-1], keep_all, tokenizer=tokenizer).window
+    assert window.tokens == load_tokens(tokenizer).count(window.text)

@@ -40,6 +40,14 @@ class Layout:
         safe = self._safe(text)
         return known if known and safe == text else self._tokens.count(safe)
 
+    def seam_tokens(self, left: str, right: str) -> int:
+        """What joining two texts adds to their counts. No token reaches past the next space."""
+        bare_left, bare_right = left.strip(), right.strip()
+        gap = left[len(left.rstrip()) :] + right[: len(right) - len(right.lstrip())]
+        end = bare_left[max(0, bare_left.rfind(" ")) :]
+        start = bare_right.partition(" ")[0].rstrip()
+        return self._gain(end + gap + start, end, start)
+
     def cost(self, item: Evidence) -> int:
         """The tokens of one block and the separator after it."""
         return self._frame_tokens(self._header_of(item)) + item.tokens + self.separator_tokens

@@ -1,6 +1,7 @@
 """Fills a token budget with spans of passages, joining those that touch."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from evitrail.envelope import Passage
@@ -60,11 +61,21 @@ class Packer:
         bare = (trimmed(text, start, end) for start, end in _shifted(spans, -origin))
         exact = [(start, end) for start, end in bare if start < end]
         shown = GAP.join(text[start:end] for start, end in exact)
-        is_one_chunk = len(passages) == 1 and spans == [(origin, origin + len(text))]
-        known = passages[0].tokens if is_one_chunk and self._counts_hold else 0
-        tokens = self._layout.text_tokens(shown, known)
+        is_whole = self._counts_hold and spans == [(origin, origin + len(text))]
+        tokens = self._layout.text_tokens(
+            shown, self._stored_count(passages, text) if is_whole else 0
+        )
         evidence = _evidence(passages, citation, _shifted(exact, origin), shown, tokens)
         return _Block(passages, spans, evidence, self._layout.cost(evidence))
+
+    def _stored_count(self, passages: list[Passage], text: str) -> int:
+        """From the chunks' own counts, or 0 where they overlap or a word runs through one."""
+        texts = [each.text for each in sorted(passages, key=lambda each: each.start)]
+        are_apart = sum(map(len, texts)) == len(text) and all(" " in t.strip() for t in texts[1:-1])
+        if not are_apart or not all(each.tokens for each in passages):
+            return 0
+        seams = sum(self._layout.seam_tokens(*pair) for pair in pairwise(texts))
+        return sum(each.tokens for each in passages) + seams
 
 
 def _shifted(spans: Spans, by: int) -> Spans:
