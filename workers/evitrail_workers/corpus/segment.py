@@ -6,7 +6,7 @@ A snapshot is the segment that starts at revision 0. Rows are chunks, in order o
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -25,7 +25,7 @@ from evitrail_workers.corpus.records import Record
 from evitrail_workers.corpus.store import MARK, Mark, Store
 from evitrail_workers.database import pages
 
-_CACHED_MASKS = 32
+_CACHED_MASKS, _IDS_KEPT = 32, 30_000
 
 
 class Slice(Struct, frozen=True):
@@ -63,12 +63,17 @@ class Segment:
         return self._mask(msgspec.json.encode(access), shard, shards)
 
     def chunk_ids(self, rows: Array) -> list[str]:
-        documents, ordinals = self.document_of_row[rows].tolist(), self.arrays["ordinals"][rows]
-        ids = self.ids
-        return [
-            chunk_id(ids[at].decode(), n)
-            for at, n in zip(documents, ordinals.tolist(), strict=True)
-        ]
+        is_small_snapshot = not self.after and self.size <= _IDS_KEPT
+        return self._every_id[rows].tolist() if is_small_snapshot else self._spelt_out(rows)
+
+    @cached_property
+    def _every_id(self) -> Array:
+        return np.array(self._spelt_out(np.arange(self.size)), object)
+
+    def _spelt_out(self, rows: Array) -> list[str]:
+        documents, ordinals = self.document_of_row[rows], self.arrays["ordinals"][rows]
+        both = zip(documents.tolist(), ordinals.tolist(), strict=True)
+        return [chunk_id(self.ids[at].decode(), ordinal) for at, ordinal in both]
 
 
 def _masker(arrays: Arrays) -> Callable[[bytes, int, int], Array]:

@@ -39,19 +39,21 @@ class Duplicates:
     def __init__(self, query: str) -> None:
         self._query_words = set(_bare(query.lower().split()))
         self._kept: list[tuple[Passage, str]] = []
+        self._kept_text = ""
 
     def add(self, passage: Passage) -> None:
-        self._kept.append((passage, passage.text.lower()))
+        self._kept.append((passage, text := passage.text.lower()))
+        self._kept_text += text
 
     def has_twin(self, passage: Passage) -> bool:
         """A twin is all but sure to hold one of a few samples, which spares comparing the rest."""
         text = passage.text.strip().lower()
         places = range(0, max(1, len(text) - _SAMPLE_LENGTH), len(text) // _SAMPLES + 1)
         samples = [text[at : at + _SAMPLE_LENGTH] for at in places]
-        return any(
-            any(map(kept_text.__contains__, samples)) and self._repeats(passage, kept)
-            for kept, kept_text in self._kept
-        )
+        if not any(map(self._kept_text.__contains__, samples)):
+            return False
+        alike = (kept for kept, text in self._kept if any(map(text.__contains__, samples)))
+        return any(self._repeats(passage, kept) for kept in alike)
 
     def _repeats(self, passage: Passage, kept: Passage) -> bool:
         """Two pages that differ in a number, a negation or a word of the query both stay."""
