@@ -11,6 +11,7 @@ from evitrail_workers.corpus.dense import HALF
 from evitrail_workers.corpus.postings import Array
 
 _ALIKE, _SAMPLES, _SAMPLE_LENGTH = 0.8, 4, 24
+_LONGER_AT_MOST = 1.4
 _PUNCTUATION = ".,;:!?()[]\"'“”*_#"
 _CHANGES_MEANING = re.compile(r"\d|^(?:no|not|never|cannot|without|except|unless|only)$|n['’]t$")
 
@@ -57,6 +58,8 @@ class Duplicates:
 
     def _repeats(self, passage: Passage, kept: Passage) -> bool:
         """Two pages that differ in a number, a negation or a word of the query both stay."""
+        if not 1 / _LONGER_AT_MOST < len(passage.text) / len(kept.text) < _LONGER_AT_MOST:
+            return False
         ours, theirs = _bare(passage.text.lower().split()), _bare(kept.text.lower().split())
         different = set(ours) ^ set(theirs)
         new_in_title = set(_bare(passage.title.lower().split())) - set(

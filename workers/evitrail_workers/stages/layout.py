@@ -25,11 +25,15 @@ class Layout:
     def __init__(self, settings: Assembly, tokens: Tokens) -> None:
         self._template, self._tag, self._tokens = Template(settings.template), settings.tag, tokens
         self._header = lru_cache(_REMEMBERED_HEADERS)(self._new_header)
-        self._frame_tokens = lru_cache(_REMEMBERED_HEADERS)(self._count_frame)
+        self._header_tokens = lru_cache(_REMEMBERED_HEADERS)(tokens.count)
         closing = f"</{self._tag}>"
         self.separator_tokens = self._gain(f"{closing}{_SEPARATOR}[", closing, "[")
+        self._tag_tokens = self._gain(self._framed("A", "A"), "A", "A")
         # Whether a line break always ends a token, as it does for WordPiece and byte-level BPE.
-        self._adds_up = len({self._gain(self._framed("A", probe), probe) for probe in _PROBES}) == 1
+        self._adds_up = all(
+            self._gain(self._framed(probe, probe), probe, probe) == self._tag_tokens
+            for probe in _PROBES
+        )
 
     def window(self, evidence: Sequence[Evidence]) -> str:
         blocks = (self._framed(self._header_of(item), self._safe(item.text)) for item in evidence)
@@ -50,7 +54,8 @@ class Layout:
 
     def cost(self, item: Evidence) -> int:
         """The tokens of one block and the separator after it."""
-        return self._frame_tokens(self._header_of(item)) + item.tokens + self.separator_tokens
+        frame = self._header_tokens(self._header_of(item)) + self._tag_tokens
+        return frame + item.tokens + self.separator_tokens
 
     def total(self, evidence: Sequence[Evidence]) -> int:
         """Adds up the blocks where that is exact, as tokenising a whole window is slow."""
@@ -60,9 +65,6 @@ class Layout:
 
     def _gain(self, whole: str, *parts: str) -> int:
         return self._tokens.count(whole) - sum(map(self._tokens.count, parts))
-
-    def _count_frame(self, header: str) -> int:
-        return self._tokens.count(self._framed(header, "A")) - 1
 
     def _framed(self, header: str, text: str) -> str:
         return f"{header}\n<{self._tag}>\n{text}\n</{self._tag}>"
