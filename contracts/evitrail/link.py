@@ -79,8 +79,9 @@ class Link:
 
     async def close(self) -> None:
         if task := self._task:
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
+            # A task group loses a cancellation that comes just as its connection fails.
+            while task.cancel():
+                await asyncio.wait([task], timeout=0.1)
             with suppress(redis.RedisError, OSError):
                 await asyncio.wait_for(self.call("DEL", self._keys.results(self._reply_to)), 1)
             await self._close_side()
