@@ -14,6 +14,8 @@ from evitrail.results import STAGES
 from evitrail.retrievers import SUPPLEMENTARY
 
 DEFAULT_DEADLINE_MS = 5_000
+# How far down the ranking search results go.
+MOST_RESULTS = 1_000
 
 StopAfter = str
 if not TYPE_CHECKING:
@@ -44,6 +46,10 @@ class Query(Struct, kw_only=True, omit_defaults=True):
     caller: Annotated[str, Meta(max_length=500)] = ""
     filter: dict[str, Any] | None = None
     budget_tokens: Annotated[int, Meta(ge=1, le=limits.BUDGET_TOKENS)] | None = None
+    # Asks for search results: this many ranked passages after the first `offset`, whatever the
+    # budget.
+    limit: Annotated[int, Meta(ge=1, le=MOST_RESULTS)] | None = None
+    offset: Annotated[int, Meta(ge=0, lt=MOST_RESULTS)] = 0
     deadline_ms: Annotated[int, Meta(ge=1, le=limits.DEADLINE_MS)] = DEFAULT_DEADLINE_MS
     profile: str = "default"
     expect: Annotated[list[str], Meta(max_length=limits.EXPECTED_DOCUMENTS)] = []
@@ -78,6 +84,10 @@ def parse_query(event: Mapping[str, Any] | Query) -> Query:
     if not query.text.strip():
         raise InvalidInput("the query's text is blank")
     limits.at_most(limits.QUERY_CHARACTERS, len(query.text), "the query's text", "characters")
+    if query.offset and query.limit is None:
+        raise InvalidInput("`offset` needs a `limit`: the number of passages on a page")
+    last = query.offset + (query.limit or 0)
+    limits.at_most(MOST_RESULTS, last, "`offset` plus `limit`", "passages")
     if query.filter:
         parse_filter(query.filter)
     if query.settings:

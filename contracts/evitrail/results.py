@@ -51,6 +51,8 @@ class Evidence(StoredAttributes, kw_only=True):
     lines: tuple[int, int] | None = None
     spans: list[tuple[int, int]]
     text: str
+    # In search results: where the query's words stand in `text`, as [start, end) in characters.
+    highlights: list[tuple[int, int]] = []
     tokens: int = 0
     # From 0 to 1, and comparable between queries.
     relevance: float = 0.0
@@ -112,4 +114,6 @@ class Result(Struct, kw_only=True):
     # Why the window is empty, as far as the documents that the caller may read tell.
     reason: Reason | None = None
     evidence: list[Evidence] = []
+    # In search results: the `offset` of the next page, if there is one.
+    next_offset: int | None = None
     trace: list[Span] = []
