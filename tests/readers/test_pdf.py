@@ -164,6 +164,18 @@ def test_struck_words_are_marked_and_underlined_ones_are_not(tmp_path: Path) -> 
     assert blocks_of(tmp_path, pdf_with(page)) == [["The fee is ~~40~~ 55 pounds."]]
 
 
+def test_struck_words_are_marked_in_a_table_too(tmp_path: Path) -> None:
+    page = row(200, "Bike", "Fee", "Deposit", font="Bold") + row(218, "City", "40 55", "40")
+    page += row(236, "Cargo", "70", "90") + row(254, "Tandem", "80", "95")
+    page += "170 585 11.5 0.6 re f 60 567 231.5 0.6 re f"
+    [[table]] = blocks_of(tmp_path, pdf_with(page))
+    assert table.splitlines()[2:] == [
+        "| City | ~~40~~ 55 | 40 |",
+        "| ~~Cargo~~ | ~~70~~ | ~~90~~ |",
+        "| Tandem | 80 | 95 |",
+    ]
+
+
 def test_a_scaled_font_has_the_size_that_it_shows(tmp_path: Path) -> None:
     page = "BT /Plain 1 Tf 18 0 0 18 60 640 Tm (Safety) Tj ET "
     page += f"BT /Plain 1 Tf 10 0 0 10 60 600 Tm ({PROSE}) Tj ET"

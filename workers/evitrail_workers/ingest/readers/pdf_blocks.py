@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
-from liteparse.types import TextItem
+from liteparse.types import AnnotationRect, TextItem
 
 _SPACE = re.compile(r"\s+")
 _LETTER = re.compile(r"[^\W_]")
@@ -23,6 +23,7 @@ class Block:
     level: int = 0
     marker: str = ""
     rows: list[list[str]] = field(default_factory=list)
+    cell_boxes: list[list[AnnotationRect | None]] = field(default_factory=list)
     left: float = 0
     right: float = 0
     top: float = 0

@@ -130,6 +130,7 @@ class _PageReader:
             yield from self._paragraphs(table.items)
         else:
             table.rows = rows
+            table.cell_boxes = [[cell.bbox for cell in row] for row in cells]
             table.bold = _is_bold([self._items[at] for at in self._in_row(cells[0])])
             yield table
 
