@@ -89,6 +89,8 @@ def write_files(folder, text):
     with zipfile.ZipFile(folder / "a.docx", "w") as archive:
         xml = f'<document xmlns="{WORD}"><body><p><r><t>{body}</t></r></p></body></document>'
         archive.writestr("word/document.xml", xml)
+        link = '<Relationship Id="a" Type="/officeDocument" Target="word/document.xml"/>'
+        archive.writestr("_rels/.rels", f"<Relationships>{link}</Relationships>")
     return sorted(folder.iterdir())
 
 

@@ -6,6 +6,7 @@ from typing import get_args
 
 from evitrail.errors import InvalidInput
 from evitrail.queries import StopAfter
+from evitrail.retrievers import BUILT_IN
 from evitrail_workers.config.config import Config
 from evitrail_workers.diagnosis.eval.baseline import Baseline, write_run
 from evitrail_workers.diagnosis.eval.report import Report
@@ -66,7 +67,7 @@ def _check(arguments: Namespace) -> None:
     """Before minutes of work, rather than after."""
     if arguments.max_lost is not None and not arguments.baseline:
         raise InvalidInput("--max-lost needs --baseline")
-    if arguments.ablate and arguments.until in ("lexical", "dense"):
+    if arguments.ablate and arguments.until in BUILT_IN:
         raise InvalidInput("--ablate compares fused rankings, so it needs --until fusion or later")
     for path in filter(None, (arguments.run_file, arguments.html)):
         if path.is_dir() or not path.parent.is_dir():
