@@ -11,3 +11,11 @@ class InvalidInput(EvitrailError, ValueError):
 
 class Unavailable(EvitrailError):
     """Redis, the store, a model or a remote service can't be used now. Trying again may help."""
+
+
+class NotFound(InvalidInput, LookupError):
+    """There is no such document, collection or request, or none that this caller may see."""
+
+
+class Forbidden(EvitrailError):
+    """The caller's key is not accepted, or may not do this."""

@@ -23,10 +23,10 @@ from evitrail_workers.config.config import Config
 from evitrail_workers.streams.monitor import Monitor, Status
 
 if TYPE_CHECKING:
+    from evitrail.explanations import Explanation
     from evitrail_workers.diagnosis.drafts.draft import Draft
     from evitrail_workers.diagnosis.gaps.report import GapReport
     from evitrail_workers.diagnosis.replay.report import ReplayReport
-    from evitrail_workers.diagnosis.why.explanation import Explanation
     from evitrail_workers.ingest.sync.report import SyncReport
     from evitrail_workers.store.catalog import Catalog
     from evitrail_workers.store.records import Chunk, Record

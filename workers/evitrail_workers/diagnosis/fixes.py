@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from evitrail.explanations import Recall, Verdict
 from evitrail.retrievers import BUILT_IN
 from evitrail.settings import Settings
 from evitrail_workers.diagnosis.changes import BUDGET, Changes, retriever_changes
-from evitrail_workers.diagnosis.loss import Loss, Recall, Verdict
+from evitrail_workers.diagnosis.loss import Loss
 
 NOTHING_HELPS = "No change of setting that was tried helps."
 REWORD = "Add the query's wording to understanding.synonyms or to the document"

@@ -1,44 +1,13 @@
 """A verdict, with what is at fault and a sentence that says so."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from msgspec import Struct
+from evitrail.explanations import Recall as Recall
+from evitrail.explanations import Verdict
 
-Verdict = Literal[
-    "found",
-    "not_ingested",
-    "deleted",
-    "not_indexed",
-    "filtered",
-    "not_permitted",
-    "bad_rewrite",
-    "not_recalled",
-    "cut_at_fusion",
-    "demoted",
-    "no_support",
-    "weak_evidence",
-    "over_budget",
-    "redundant",
-    "document_cap",
-    "wrong_passage",
-    "split_across_chunks",
-    "compressed_away",
-    "buried",
-]
 # The verdicts on a target that is in the window.
 ARRIVED = ("found", "buried")
-
-
-class Recall(Struct):
-    """Whether a retriever finds it at all, when it looks much deeper than usual."""
-
-    retriever: str
-    depth: int
-    # With every variant of the query, and with the original words alone.
-    rank: int | None
-    original_rank: int | None
-    enabled: bool = True
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 from typing import cast
 
+from evitrail.explanations import Verdict
 from evitrail_workers.diagnosis.changes import Changes
 from evitrail_workers.diagnosis.eval.baseline import answer_change
 from evitrail_workers.diagnosis.eval.evaluation import Evaluation
 from evitrail_workers.diagnosis.eval.report import HEADLINE, SUPPORT, WINDOW_RECALL, Advice, Report
 from evitrail_workers.diagnosis.fixes import advice_for
-from evitrail_workers.diagnosis.loss import ARRIVED, Verdict
+from evitrail_workers.diagnosis.loss import ARRIVED
 from evitrail_workers.diagnosis.wording import assignments, counted
 
 _UNCONFIRMED = "The usual change for it did not help on these labels; `evitrail tune` tries more."

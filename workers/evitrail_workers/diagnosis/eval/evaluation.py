@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from evitrail.explanations import Verdict
 from evitrail.queries import Query
 from evitrail.results import Reason, Result
 from evitrail.retrievers import BUILT_IN
@@ -23,7 +24,6 @@ from evitrail_workers.diagnosis.eval.report import (
     Scores,
     StageScores,
 )
-from evitrail_workers.diagnosis.loss import Verdict
 from evitrail_workers.diagnosis.trace import Trace
 from evitrail_workers.diagnosis.verdicts import judge, ranks
 from evitrail_workers.diagnosis.wording import as_text, listed

@@ -1,69 +1,13 @@
-"""What `why` answers, and the table of stages in it."""
+"""The table of stages in an answer of `why`."""
 
-from typing import Any
-
-from msgspec import Struct
-
+from evitrail.explanations import Explanation as Explanation
+from evitrail.explanations import Past as Past
+from evitrail.explanations import Step as Step
 from evitrail.results import LATER_STAGES
-from evitrail_workers.diagnosis.loss import Recall, Verdict
 from evitrail_workers.diagnosis.target import Target
 from evitrail_workers.diagnosis.trace import Trace
 from evitrail_workers.diagnosis.verdicts import position, ranks
 from evitrail_workers.diagnosis.wording import as_text
-
-
-class Step(Struct):
-    """One stage's view of the document. Ranks count chunks, from 1."""
-
-    stage: str
-    rank: int | None
-    # How many chunks the stage passed on.
-    kept: int
-    passed: bool
-    note: str = ""
-
-
-class Past(Struct, kw_only=True):
-    """A recorded request, and what has changed since."""
-
-    request: str
-    at: str
-    status: str
-    error: str | None = None
-    corpus_changed: bool = False
-    settings_changed: bool = False
-    # A sentence for each difference between then and the replay.
-    changes: list[str] = []
-
-
-class Explanation(Struct, kw_only=True):
-    verdict: Verdict
-    # None where nothing was lost.
-    stage: str | None
-    # The rank at each stage that ran. Fusion's is given even beyond the shortlist.
-    ranks: dict[str, int | None] = {}
-    # KEY=VALUE settings. A run with them had the document, or the quote, in its window.
-    fix: list[str] = []
-    sentence: str
-    # What the fix did when it was run, or what to do where no setting helps.
-    remedy: str = ""
-    # What is at fault: a rank against a setting's limit, a filter's condition, or a rewrite.
-    rank: int | None = None
-    setting: str | None = None
-    limit: int | float | None = None
-    condition: dict[str, Any] | None = None
-    rewrite: str | None = None
-    doc_id: str = ""
-    title: str = ""
-    query: str = ""
-    quote: str | None = None
-    steps: list[Step] = []
-    recall: list[Recall] = []
-    warnings: list[str] = []
-    # For a past request, the fields above tell what happened then, and `now` is the replay, whose
-    # fix is repeated above. If the request got no window then, they are the replay's.
-    past: Past | None = None
-    now: "Explanation | None" = None
 
 
 def steps(target: Target, trace: Trace) -> list[Step]:
