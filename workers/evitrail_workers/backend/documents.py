@@ -1,0 +1,72 @@
+"""The operations on stored documents. They trust their caller: a server applies its key first."""
+
+from typing import Any
+
+from evitrail.corpus import (
+    Deletion,
+    DocumentPage,
+    ExportPage,
+    ReadingOptions,
+    StoredDocument,
+    Uploaded,
+)
+from evitrail.documents import Receipt
+from evitrail_workers.backend.base import Backend
+
+
+def documents(
+    backend: Backend,
+    *,
+    limit: int = 20,
+    cursor: str | None = None,
+    filter: dict[str, Any] | None = None,
+    search: str = "",
+    principals: list[str] | None = None,
+) -> DocumentPage:
+    """A page of the documents that meet `filter`, and whose id or title holds `search`.
+
+    With `principals`, only of those that they may read.
+    """
+    raise NotImplementedError
+
+
+def document(
+    backend: Backend,
+    *,
+    id: str,
+    start: int = 0,
+    length: int | None = None,
+    principals: list[str] | None = None,
+) -> StoredDocument:
+    """Raises `NotFound` alike for a document that is missing and for one that is unreadable."""
+    raise NotImplementedError
+
+
+def update(
+    backend: Backend, *, id: str, metadata: dict[str, Any], version: int | None = None
+) -> Receipt:
+    """Sets these fields of a document's metadata, and removes those that are None."""
+    raise NotImplementedError
+
+
+def delete_where(backend: Backend, *, filter: dict[str, Any], dry_run: bool = False) -> Deletion:
+    """Deletes the documents that meet a filter."""
+    raise NotImplementedError
+
+
+def upload(
+    backend: Backend,
+    *,
+    id: str,
+    data: bytes,
+    acl: list[str] | None = None,
+    metadata: dict[str, Any] | None = None,
+    reading: ReadingOptions | None = None,
+) -> Uploaded:
+    """Stores a file, read by its id's extension. Raises `InvalidInput` if none of it is read."""
+    raise NotImplementedError
+
+
+def export_page(backend: Backend, *, cursor: str | None = None) -> ExportPage:
+    """The next few megabytes of an export."""
+    raise NotImplementedError
