@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.queries import Query
 from evitrail.results import Span, Status, Support
 
@@ -31,4 +32,5 @@ class TraceEntry(Span, kw_only=True):
     # The caller's id, which need not be unique, and the id that admission gave the request.
     request: str
     key: str
+    collection: str = DEFAULT_COLLECTION
     outcome: Outcome | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from evitrail.collection_names import DEFAULT_COLLECTION, check_collection
 from evitrail.errors import InvalidInput
 from evitrail.overrides import flatten, is_query_time, override, resolve, spelling
 from evitrail.topology import Topology
@@ -28,6 +29,7 @@ class Config:
     home: Path
     store_url: str
     redis_url: str | None
+    collection: str = DEFAULT_COLLECTION
 
     @classmethod
     def load(
@@ -37,6 +39,7 @@ class Config:
         *,
         home: str | Path | None = None,
         store_url: str | None = None,
+        collection: str = DEFAULT_COLLECTION,
     ) -> "Config":
         path = Path(file) if file else DEFAULT_FILE if DEFAULT_FILE.exists() else None
         from_file = _from_file(path)
@@ -54,7 +57,11 @@ class Config:
             home=home,
             store_url=store_url or os.environ.get("EVITRAIL_STORE_URL") or _store_in(home),
             redis_url=os.environ.get("EVITRAIL_REDIS_URL") or None,
+            collection=check_collection(collection),
         )
+
+    def in_collection(self, name: str) -> "Config":
+        return replace(self, collection=check_collection(name))
 
     def aside(self, home: Path) -> "Config":
         """The same settings, with a data folder and a store of their own, and no Redis."""

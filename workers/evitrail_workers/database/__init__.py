@@ -123,15 +123,16 @@ class Database:
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
             yield connection
 
-    def create(self, first: sql.Table, row: dict[str, Any]) -> None:
-        """Creates the schema of `first` and its one row, once, however many processes try."""
+    def create(self, first: sql.Table, *rows: dict[str, Any]) -> None:
+        """Creates the schema of `first` and its rows, once, however many processes try."""
         with self.connection() as connection:
             if sql.inspect(connection).has_table(first.name):
                 return
         with self.changing_schema() as connection:
             if not sql.inspect(connection).has_table(first.name):
                 first.metadata.create_all(connection)
-                connection.execute(first.insert(), row)
+                for row in rows:
+                    connection.execute(first.insert(), row)
 
     def erase_free_space(self) -> None:
         """Removes what is left of deleted rows from SQLite's files. PostgreSQL's are not ours."""

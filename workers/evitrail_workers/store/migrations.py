@@ -43,7 +43,7 @@ def migrate(database: Database) -> None:
         ):
             connection.exec_driver_sql(f"ALTER TABLE evitrail_{table} ADD COLUMN {column}")
         connection.execute(tables.head.update().values(removed_at=tables.head.c.revision))
-        tables.schema.create_all(connection, [tables.feedback, tables.questions])
+        tables.schema.create_all(connection)
         _fill_states(connection)
         for column in ("acl_version", "synced_acl"):
             connection.exec_driver_sql(f"ALTER TABLE evitrail_documents DROP COLUMN {column}")
