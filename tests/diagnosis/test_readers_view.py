@@ -5,7 +5,7 @@ import pytest
 from tests.diagnosis.planting import event, why
 
 from evitrail.errors import InvalidInput
-from evitrail_workers.diagnosis.why.lookup import find_document
+from evitrail_workers.diagnosis.why.lookup import look_up
 from evitrail_workers.store.passages import Access
 
 SCOPE = {"set": "manuals"}
@@ -50,9 +50,9 @@ def test_a_document_is_found_by_id_title_or_file_name(canteen):
     store = canteen.pipeline.resources.store
     names = ("first", "hours", "second.md", "gone", "unknown", "%")
     expected = ["first", "first", "kb/second.md", "gone", "unknown", "%"]
-    assert [find_document(store, name) for name in names] == expected
+    assert [look_up(store, name).doc_id for name in names] == expected
     with pytest.raises(InvalidInput, match="4 documents are called 'Canteen'"):
-        find_document(store, "Canteen")
+        look_up(store, "Canteen")
     second = Access(["staff"], SCOPE | {"timestamp": None})
-    assert find_document(store, "Canteen", second) == "kb/second.md"
-    assert find_document(store, "Hours", Access([])) == "Hours"
+    assert look_up(store, "Canteen", second).doc_id == "kb/second.md"
+    assert look_up(store, "Hours", Access([])).doc_id == "Hours"

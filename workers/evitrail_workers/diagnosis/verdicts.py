@@ -42,7 +42,7 @@ def follow(target: Target, trace: Trace, settings: Settings) -> Loss:
             "of it. The missing chunk: "
         )
         return replace(loss, verdict="split_across_chunks", sentence=loss.after(lead), cause=loss)
-    lead = "The document is in the window, but with another passage. The one with the quote: "
+    lead = "The document is in the window, but with another passage. The one asked about: "
     return replace(loss, verdict="wrong_passage", sentence=loss.after(lead), cause=loss)
 
 
@@ -89,12 +89,12 @@ def _trimmed(chosen: list[str], trace: Trace, settings: Settings) -> Loss:
     budget = int(budgets[0]) if budgets else settings.selection.budget_tokens
     sentence = (
         f"Its chunk was chosen, but the budget of {budget:,} tokens had room for only some of its "
-        "sentences, and not for the whole quote."
+        "sentences, and not for all of the passage."
     )
     squeezed = Loss("over_budget", "selection", sentence, rank, BUDGET, budget)
     if settings.selection.compress == "none":
         return squeezed
-    sentence = "Its chunk was chosen, but compression took the quote out of it."
+    sentence = "Its chunk was chosen, but compression took the passage out of it."
     return Loss(
         "compressed_away", "selection", sentence, rank, "selection.compress", cause=squeezed
     )

@@ -6,7 +6,9 @@ from typing import Any
 
 from msgspec import structs
 
+from evitrail.documents import UNSTATED
 from evitrail.errors import InvalidInput
+from evitrail.explanations import Explanation, Past
 from evitrail.filters import conjuncts, narrowed
 from evitrail.queries import Query, parse_query
 from evitrail.topology import Topology
@@ -17,16 +19,18 @@ from evitrail_workers.diagnosis.loss import Loss
 from evitrail_workers.diagnosis.target import Target
 from evitrail_workers.diagnosis.trace import Trace
 from evitrail_workers.diagnosis.verdicts import ranks
-from evitrail_workers.diagnosis.why.explanation import Explanation, Past, steps
+from evitrail_workers.diagnosis.why.explanation import steps
 from evitrail_workers.diagnosis.why.fix_search import find_fix, remedy
 from evitrail_workers.diagnosis.why.logged_requests import NOT_IN_THE_LOG, LoggedRequest, moment
+from evitrail_workers.diagnosis.why.lookup import look_up, similar_ids
 from evitrail_workers.diagnosis.why.reruns import Ask, Reruns
 from evitrail_workers.diagnosis.why.root_cause import kept_copy, root_cause
-from evitrail_workers.diagnosis.wording import assignments, listed
+from evitrail_workers.diagnosis.wording import assignments, counted, listed
 from evitrail_workers.store.passages import Access
 from evitrail_workers.store.store import Store
 
 _OUT_OF_REACH = ("not_ingested", "deleted", "not_indexed", "not_permitted", "filtered")
+_PLACES_SHOWN = 20
 _ASKED = ("text", "history", "principals", "filter", "budget_tokens")
 
 
@@ -34,7 +38,7 @@ def explain(
     ask: Ask,
     store: Store,
     topology: Topology,
-    doc_id: str,
+    name: str,
     query: Query,
     *,
     quote: str | None = None,
@@ -42,7 +46,9 @@ def explain(
     as_reader: bool = False,
     scope: dict[str, Any] | None = None,
 ) -> Explanation:
-    """`query` is what runs now, and `past` is the trace of the request that it replays, if any.
+    """Explains the document or the chunk that `look_up` finds by `name`, or a quote of it.
+
+    `query` is what runs now, and `past` is the trace of the request that it replays, if any.
 
     `as_reader` is for a caller who is no operator. A document that they may not read, or that is
     outside `scope`, then gets the answer for one that doesn't exist, and no other is named.
@@ -54,14 +60,32 @@ def explain(
         raise InvalidInput("the quote is blank")
     if as_reader and logged and not set(logged.query.principals) <= set(query.principals):
         raise InvalidInput(NOT_IN_THE_LOG)
+    reader = Access(query.principals, scope) if as_reader else None
+    doc_id, chunk_id = look_up(store, name, reader)
     target = Target.load(store, doc_id)
-    if as_reader and not is_visible(target.record, Access(query.principals, scope)):
+    if reader and not is_visible(target.record, reader):
         return Explanation(
-            verdict="not_ingested", stage="ingest", sentence=NO_SUCH_DOCUMENT.sentence
+            verdict="not_ingested",
+            stage="ingest",
+            sentence=NO_SUCH_DOCUMENT.sentence,
+            suggestions=similar_ids(store, name, reader),
         )
-    reruns = Reruns(ask, topology, query, target if quote is None else target.quoting(quote))
-    now = structs.replace(_explain_now(reruns, as_reader), quote=quote)
+    reruns = Reruns(ask, topology, query, _narrowed(target, chunk_id, quote))
+    now = structs.replace(_explain_now(reruns, as_reader), quote=quote, chunk_id=chunk_id)
+    if target.record.version == UNSTATED:
+        now.suggestions = similar_ids(store, name)
     return _with_past(now, logged, reruns, store) if logged else now
+
+
+def _narrowed(target: Target, chunk_id: str | None, quote: str | None) -> Target:
+    if chunk_id and quote is not None:
+        raise InvalidInput("ask about a chunk or about a quote, not both")
+    if not chunk_id or target.record.deleted:
+        return target if quote is None else target.quoting(quote)
+    if chunk_id not in target.chunks:
+        has = counted(len(target.chunks), "chunk")
+        raise InvalidInput(f"there is no chunk {chunk_id!r}: its document has {has}, from #0")
+    return target.at([target.chunks[chunk_id]])
 
 
 def _within(scope: dict[str, Any] | None, query: Query) -> Query:
@@ -81,6 +105,8 @@ def _explain_now(reruns: Reruns, as_reader: bool) -> Explanation:
         _explanation(loss, reruns.target, reruns.query, reruns.trace({})),
         fix=assignments(fix),
         remedy=remedy(loss, fix, reruns),
+        places=(reruns.target.places or [])[:_PLACES_SHOWN],
+        revision=reruns.result({}).revision,
         recall=reruns.recall({}) if is_searchable and not loss.arrived else [],
     )
 
@@ -121,13 +147,14 @@ def _with_past(
         target = whole
     loss = logged.judge(target, settings_of(reruns.topology, logged.query), reruns.trace({}))
     then = _explanation(loss, target, logged.query, logged.trace)
-    if now.quote and target.places is None:
+    if now.places and target.places is None:
         then.warnings.append(
             "Its chunks may have changed since, so this is about the whole document."
         )
     if loss.verdict != "found":
         then = structs.replace(then, fix=now.fix, remedy=now.remedy)
-    return structs.replace(then, quote=now.quote, past=past, now=now)
+    asked = {name: getattr(now, name) for name in ("quote", "chunk_id", "places", "suggestions")}
+    return structs.replace(then, **asked, past=past, now=now)
 
 
 def _past(logged: LoggedRequest, reruns: Reruns) -> Past:

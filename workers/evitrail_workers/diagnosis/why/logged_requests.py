@@ -104,7 +104,7 @@ def query_of(entries: Sequence[TraceEntry]) -> Query:
         raise InvalidInput(NOT_IN_THE_LOG)
     if outcome.query is None:
         raise InvalidInput(
-            f"that request was {outcome.status} before it could trace: {outcome.error}"
+            f"that request was {outcome.status} before it could run: {outcome.error}"
         )
     return outcome.query
 

@@ -5,14 +5,13 @@ from contextlib import closing
 
 import msgspec
 
+from evitrail.explanations import Explanation, Past, Recall, Step
 from evitrail.queries import Query, parse_query
 from evitrail.traces import TraceEntry
 from evitrail_workers.backend import backend_for
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.config.config import Config
 from evitrail_workers.diagnosis.changes import BUDGET
-from evitrail_workers.diagnosis.loss import Recall
-from evitrail_workers.diagnosis.why.explanation import Explanation, Past, Step
 from evitrail_workers.diagnosis.why.logged_requests import query_of
 from evitrail_workers.diagnosis.wording import listed
 from evitrail_workers.interfaces.cli.options import add_query_options, query_fields
@@ -21,7 +20,9 @@ from evitrail_workers.interfaces.cli.prose import set_options, shortened, wrappe
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("document", metavar="DOC_ID", help="an id, a title or a file's name")
+    parser.add_argument(
+        "document", metavar="DOC_ID", help="an id, a title, a file's name or a chunk's id"
+    )
     parser.add_argument("--quote", metavar="TEXT", help="ask about this passage of the document")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--query", metavar="TEXT")
@@ -78,6 +79,7 @@ def _subject(explanation: Explanation) -> str:
     title = f" ({shortened(explanation.title, 70)})" if explanation.title else ""
     lines = {
         "document": explanation.doc_id + title,
+        "chunk": explanation.chunk_id,
         "quote": explanation.quote and shortened(explanation.quote, 86),
         "query": shortened(explanation.query, 86),
         "request": explanation.past and _request(explanation.past),
@@ -111,7 +113,9 @@ def _remark(step: Step, explanation: Explanation) -> str:
 
 def _way_on(explanation: Explanation) -> list[str]:
     fix = f"Fix: {set_options(explanation.fix)}\n" if explanation.fix else ""
-    return [_recall(explanation), fix + wrapped(explanation.remedy)]
+    similar = explanation.suggestions
+    way_on = f"Did you mean {listed(similar, 'or')}?" if similar else explanation.remedy
+    return [_recall(explanation), fix + wrapped(way_on)]
 
 
 def _recall(explanation: Explanation) -> str:
