@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.documents import Structure
 from evitrail.queries import Query
 from evitrail.results import Evidence, Hit, Reason, Span, StoredAttributes, Support
@@ -24,6 +25,7 @@ class Request(Struct, kw_only=True):
     key: str
     id: str
     text: str
+    collection: str = DEFAULT_COLLECTION
     principals: list[str] = []
     caller: str = ""
     expect: list[str] = []

@@ -10,6 +10,7 @@ import redis
 
 from evitrail import wire
 from evitrail.base_client import OnReceipt
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.documents import Document, Receipt
 from evitrail.errors import Unavailable
 from evitrail.feedback import Feedback, FeedbackReceipt
@@ -48,10 +49,10 @@ class StreamTransport:
         router, self._last_router = self._router, None
         await router.close()
 
-    async def ask(self, query: Query) -> Result:
+    async def ask(self, query: Query, collection: str = DEFAULT_COLLECTION) -> Result:
         router = self._router
         await router.open()
-        call = router.send(self._keys.queries, data=wire.encode(query))
+        call = router.send(self._keys.queries, collection=collection, data=wire.encode(query))
         try:
             async with asyncio.timeout(query.deadline_ms / 1000 + _GRACE_SECONDS):
                 return _RESULT.decode(await call.reply)
@@ -64,13 +65,21 @@ class StreamTransport:
         finally:
             router.forget(call)
 
-    async def publish(self, documents: Sequence[Document], on_receipt: OnReceipt) -> list[Receipt]:
+    async def publish(
+        self,
+        documents: Sequence[Document],
+        on_receipt: OnReceipt,
+        collection: str = DEFAULT_COLLECTION,
+    ) -> list[Receipt]:
         await self._router.open()
         # A resend keeps its first time, so that it can't overtake an event that was sent after it.
         accepted = round(await self._now() * 1000)
         calls = [
             self._router.send(
-                self._keys.documents, data=wire.encode(document), accepted=accepted + at
+                self._keys.documents,
+                collection=collection,
+                data=wire.encode(document),
+                accepted=accepted + at,
             )
             for at, document in enumerate(documents)
         ]
@@ -84,9 +93,14 @@ class StreamTransport:
             for call in calls:
                 self._router.forget(call)
 
-    async def send_feedback(self, events: Sequence[Feedback]) -> list[FeedbackReceipt]:
+    async def send_feedback(
+        self, events: Sequence[Feedback], collection: str = DEFAULT_COLLECTION
+    ) -> list[FeedbackReceipt]:
         await self._router.open()
-        calls = [self._router.send(self._keys.feedback, data=wire.encode(each)) for each in events]
+        calls = [
+            self._router.send(self._keys.feedback, collection=collection, data=wire.encode(each))
+            for each in events
+        ]
         try:
             replies = [await self._receipt(calls, at) for at in range(len(calls))]
             return list(map(_FEEDBACK_RECEIPT.decode, replies))

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.documents import Document, Receipt
 from evitrail.feedback import Feedback, FeedbackReceipt
 from evitrail.queries import Query
@@ -11,10 +12,18 @@ from evitrail_workers.interfaces.schemas import Schema, components, info, refere
 
 _DESCRIPTION = (
     "Each channel is a Redis stream, and each message is the field `data` of one entry. "
+    "An event's headers are further fields of that entry. "
     "Add with XADD, and read with XREAD. Events may also be MessagePack, "
     "and are then answered in it."
 )
 _REPLY_TO = "The event's `reply_to`, or else a query's `id`. It must be unique to the caller."
+
+_EVENTS = (Query, Document, Feedback)
+_COLLECTION = {
+    "type": "string",
+    "default": DEFAULT_COLLECTION,
+    "description": "The collection that the event is for.",
+}
 
 
 class _Channel(NamedTuple):
@@ -77,8 +86,15 @@ def _channel(channel: _Channel, name: str) -> Schema:
         "address": f"{{tag}}:{channel.stream}",
         "description": channel.description,
         "parameters": parameters,
-        "messages": {kind.__name__: {"payload": reference(kind)} for kind in channel.kinds},
+        "messages": {kind.__name__: _message(kind) for kind in channel.kinds},
     }
+
+
+def _message(kind: type) -> Schema:
+    message: Schema = {"payload": reference(kind)}
+    if kind in _EVENTS:
+        message["headers"] = {"type": "object", "properties": {"collection": _COLLECTION}}
+    return message
 
 
 def _on(channel: str, kind: type) -> Schema:

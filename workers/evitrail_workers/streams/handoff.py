@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from evitrail import limits, wire
+from evitrail.collection_names import DEFAULT_COLLECTION, check_collection
 from evitrail.documents import Document, parse_document
 from evitrail.streams import GROUP, RESULT_LIFETIME_MS, DeadLetter, Keys, pairs
 from evitrail.topology import Topology
@@ -30,6 +31,15 @@ class Entry(NamedTuple):
     @property
     def data(self) -> bytes:
         return self.fields.get(b"data", b"")
+
+    @property
+    def collection(self) -> str:
+        """Raises for a bad name, an empty one included: it must not fall to the default."""
+        if b"collection" not in self.fields:
+            return DEFAULT_COLLECTION
+        name = self.fields[b"collection"].decode(errors="replace")
+        check_collection(name)
+        return name
 
     @property
     def position(self) -> tuple[int, int]:

@@ -74,6 +74,7 @@ class HandoffBuilder:
         request = encoded.envelope.request
         fields = {
             "data": wire.encode(query, request.encoding),
+            "collection": request.collection.encode(),
             "reply_to": request.reply_to.encode(),
         }
         error = f"{part}: {cause}"

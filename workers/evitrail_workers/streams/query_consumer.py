@@ -46,6 +46,7 @@ class QueryAdmitter:
             raise InvalidInput("the entry has no field named 'data'")
         data = entry.data
         tag = entry.text(b"tag")
+        collection = entry.collection
         query = parse_query(wire.decode_event(data, limits.QUERY_EVENT_BYTES))
         reply_to = entry.text(b"reply_to") or query.reply_to or query.id
         if reply_to is None:
@@ -53,12 +54,13 @@ class QueryAdmitter:
                 "a query needs an 'id' or a 'reply_to', or its result has nowhere to go"
             )
         # Only an event with an id can be told from a new one with the same words.
-        identity = wire.encode((data, reply_to, tag, None if query.id else entry.id))
+        identity = wire.encode((data, collection, reply_to, tag, None if query.id else entry.id))
         envelope = self._admission.admit(
             query,
             hashlib.blake2b(identity, digest_size=16).hexdigest(),
             # One entry with an id of the caller's choosing can put all later ids in the future.
             min(entry.added_at, self._builder.clock()),
+            collection=collection,
             reply_to=reply_to,
             encoding=wire.encoding_of(data),
             tag=tag or "",

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
 from evitrail import wire
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.errors import InvalidInput
 from evitrail.streams import DeadLetter
 from evitrail_workers.backend import backend_for
@@ -53,15 +54,22 @@ def _requeue(monitor: Monitor, letters: dict[str, DeadLetter], ids: list[str]) -
 
 
 def _print(letters: dict[str, DeadLetter], as_json: bool) -> None:
-    rows = [(id, letter.worker, letter.error, _event(letter)) for id, letter in letters.items()]
-    header = ("id", "worker", "error", "event")
+    rows = [
+        (id, letter.worker, _collection(letter), letter.error, _event(letter))
+        for id, letter in letters.items()
+    ]
+    header = ("id", "worker", "collection", "error", "event")
     if as_json:
         for row in rows:
             print_json(dict(zip(header, row, strict=True)))
     elif rows:
-        print(table(header, [(*row[:3], row[3][:80]) for row in rows]))
+        print(table(header, [(*row[:-1], row[-1][:80]) for row in rows]))
     else:
         note("no dead letters")
+
+
+def _collection(letter: DeadLetter) -> str:
+    return letter.fields.get("collection", DEFAULT_COLLECTION.encode()).decode(errors="replace")
 
 
 def _event(letter: DeadLetter) -> str:
