@@ -32,6 +32,9 @@ class Request(Struct, kw_only=True):
     settings: Settings = Settings()
     settings_hash: str = ""
     budget_tokens: int
+    # Where set, the result is this many ranked passages, after the first `offset`.
+    limit: int | None = None
+    offset: int = 0
     accepted_at: float
     deadline_at: float
     # The retrievers and shards that must answer.
@@ -114,6 +117,8 @@ class Ranking(Struct, kw_only=True):
     # For a plan's `when`: the subject's hits of any time, and of the time that is asked for.
     subject: "Ranking | None" = None
     timely: "Ranking | None" = None
+    # For a deep page of search results: the same search, taken further.
+    deeper: "Ranking | None" = None
     # Why this part had nothing to search.
     reason: Reason | None = None
 
@@ -157,6 +162,8 @@ class Shortlist(Struct, kw_only=True):
     passages: list[Passage]
     # Neighbours and parents' other chunks, for selection to add.
     surroundings: list[Passage] = []
+    # For search results: what follows `passages`, in an order that no later stage changes.
+    further: list[Passage] = []
     term_weights: dict[str, float] = {}
     # As in the rankings. Where there is a `question`, the reranker reads it in place of the plan's.
     corrections: dict[str, str] = {}
@@ -187,6 +194,7 @@ class Chosen(Struct):
     tokenizer: str = "estimate"
     reason: Reason | None = None
     support: Support | None = None
+    next_offset: int | None = None
 
 
 class Window(Struct):

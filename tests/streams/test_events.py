@@ -61,6 +61,23 @@ def test_a_callers_extra_fields_are_not_taken_for_a_workers(obedient):
     assert obedient.reply("extra")["status"] == "ok"
 
 
+@pytest.mark.parametrize("name", ["", "a b", b"\xff", "a" * 1_000])
+def test_a_bad_collection_name_is_rejected(obedient, name):
+    event = json.dumps({"id": (id := uuid.uuid4().hex), "text": "a", **PATIENT})
+    obedient.redis.xadd(KEYS.queries, {"collection": name, "data": event})
+    result = obedient.reply(id)
+    assert result["status"] == "rejected"
+    assert "collection" in result["error"]
+
+
+def test_the_same_event_in_two_collections_is_two_requests_and_two_dead_letters(obedient):
+    event = json.dumps({"id": "twice", "text": "fusion:raise", **PATIENT})
+    for name in ("oak", "elm"):
+        obedient.redis.xadd(KEYS.queries, {"collection": name, "data": event})
+    eventually(lambda: len(obedient.replies("twice")) == 2)
+    assert {letter.fields["collection"] for letter in letters(obedient)} == {b"oak", b"elm"}
+
+
 def test_a_reply_key_of_another_type_makes_a_dead_letter_that_can_be_requeued(obedient):
     obedient.redis.set(KEYS.results("taken"), "by someone else")
     obedient.publish("wanted", id="taken")

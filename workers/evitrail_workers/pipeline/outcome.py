@@ -30,6 +30,7 @@ def result_of(envelope: Envelope, ending: Ending | None = None) -> Result:
     elif envelope.chosen:
         result.evidence = envelope.chosen.evidence
         result.support = envelope.chosen.support
+        result.next_offset = envelope.chosen.next_offset
         if result.support == "none" and not (result.evidence or result.reason or degraded):
             result.reason = "no_support"
         if envelope.window:

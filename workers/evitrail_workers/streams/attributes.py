@@ -49,4 +49,8 @@ def packed(section: S) -> Packed[S]:
 def _lists(section: Shortlist | Chosen) -> dict[str, list[Any]]:
     if isinstance(section, Chosen):
         return {"evidence": section.evidence}
-    return {"passages": section.passages, "surroundings": section.surroundings}
+    return {
+        "passages": section.passages,
+        "surroundings": section.surroundings,
+        "further": section.further,
+    }
