@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from evitrail.collection_names import DEFAULT_COLLECTION
+from evitrail.collection_names import DEFAULT_COLLECTION, NAME_PATTERN
 from evitrail.documents import Document, Receipt
 from evitrail.feedback import Feedback, FeedbackReceipt
 from evitrail.queries import Query
@@ -21,6 +21,7 @@ _REPLY_TO = "The event's `reply_to`, or else a query's `id`. It must be unique t
 _EVENTS = (Query, Document, Feedback)
 _COLLECTION = {
     "type": "string",
+    "pattern": f"^{NAME_PATTERN}$",
     "default": DEFAULT_COLLECTION,
     "description": "The collection that the event is for.",
 }

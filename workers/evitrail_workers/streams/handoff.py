@@ -37,9 +37,7 @@ class Entry(NamedTuple):
         """Raises for a bad name, an empty one included: it must not fall to the default."""
         if b"collection" not in self.fields:
             return DEFAULT_COLLECTION
-        name = self.fields[b"collection"].decode(errors="replace")
-        check_collection(name)
-        return name
+        return check_collection(self.fields[b"collection"].decode(errors="replace"))
 
     @property
     def position(self) -> tuple[int, int]:
