@@ -16,6 +16,11 @@ ROOT = Path(__file__).parents[2]
 HANDBOOK = ROOT / "examples" / "handbook"
 
 
+def import_path(checkout):
+    """Has a process run that checkout's code, whichever one is installed, and find our tests."""
+    return os.pathsep.join(map(str, (checkout / "contracts", checkout / "workers", ROOT)))
+
+
 class Evitrail:
     """A working folder with a topology, and a data folder inside it."""
 
@@ -26,7 +31,7 @@ class Evitrail:
             for name, value in os.environ.items()
             if name == "EVITRAIL_MODELS" or not name.startswith("EVITRAIL_")
         }
-        self.environment = inherited | {"PYTHONPATH": str(ROOT)} | environment
+        self.environment = inherited | {"PYTHONPATH": import_path(ROOT)} | environment
         folder.mkdir(parents=True, exist_ok=True)
         self.configure(settings)
 
