@@ -117,8 +117,6 @@ class Ranking(Struct, kw_only=True):
     # For a plan's `when`: the subject's hits of any time, and of the time that is asked for.
     subject: "Ranking | None" = None
     timely: "Ranking | None" = None
-    # For a deep page of search results: the same search, taken further.
-    deeper: "Ranking | None" = None
     # Why this part had nothing to search.
     reason: Reason | None = None
 

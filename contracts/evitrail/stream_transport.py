@@ -108,6 +108,18 @@ class StreamTransport:
             for call in calls:
                 self._router.forget(call)
 
+    async def call(self, data: bytes, collection: str = DEFAULT_COLLECTION) -> bytes:
+        """An ingest worker's reply to an entry on the calls stream."""
+        await self._router.open()
+        calls = [self._router.send(self._keys.calls, collection=collection, data=data)]
+        try:
+            return await self._receipt(calls, 0)
+        except BaseException:
+            await self._withdraw(calls[0])
+            raise
+        finally:
+            self._router.forget(calls[0])
+
     async def _receipt(self, calls: list[Call], at: int) -> bytes:
         give_up_at = time.monotonic() + _PATIENCE_SECONDS
         while True:
@@ -159,7 +171,7 @@ class StreamTransport:
         raise self._router.trouble or Unavailable("Redis does not answer")
 
     async def _withdraw(self, call: Call) -> None:
-        """Keeps the queries stream bounded while no worker reads it."""
+        """Keeps a stream bounded while no worker reads it."""
         if call.entry_id:
             with suppress(redis.RedisError, OSError):
                 await asyncio.wait_for(self._router.call("XDEL", call.stream, call.entry_id), 0.05)

@@ -17,6 +17,7 @@ class Keys:
         self.queries = self.prefix + "queries"
         self.documents = self.prefix + "documents"
         self.feedback = self.prefix + "feedback"
+        self.calls = self.prefix + "calls"
         self.trace = self.prefix + "trace"
         self.dead = self.prefix + "dead"
         self.due = self.prefix + "due"
@@ -42,8 +43,11 @@ class Keys:
         return entries.get(part) or f"{self.prefix}stage:{part}"
 
     def part_of(self, stream: str) -> str:
-        entries = {self.queries: "understanding", self.documents: "ingest", self.feedback: "ingest"}
-        return entries.get(stream) or stream.removeprefix(f"{self.prefix}stage:")
+        if stream in (self.documents, self.feedback, self.calls):
+            return "ingest"
+        if stream == self.queries:
+            return "understanding"
+        return stream.removeprefix(f"{self.prefix}stage:")
 
 
 class Beat(Struct, kw_only=True, omit_defaults=True):

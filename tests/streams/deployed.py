@@ -90,7 +90,7 @@ class Deployed:
         """Requests, entries and claims that remain, and keys that would never expire."""
         client, found = self.redis, []
         for key in map(bytes.decode, client.scan_iter(count=5_000)):
-            inputs = (KEYS.queries, KEYS.documents, KEYS.feedback)
+            inputs = (KEYS.queries, KEYS.documents, KEYS.feedback, KEYS.calls)
             if key in inputs or key.startswith(KEYS.input_of("")):
                 groups = [g for g in client.xinfo_groups(key) if g["name"] == GROUP.encode()]
                 if client.xlen(key) or any(group["pending"] for group in groups):

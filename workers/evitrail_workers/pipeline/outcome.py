@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.envelope import Envelope, Request
 from evitrail.queries import Query
 from evitrail.results import Result, Span
@@ -46,16 +47,24 @@ def refusal(id: str, ending: Ending) -> Result:
 
 
 def span_entry(request: Request, span: Span) -> TraceEntry:
-    return TraceEntry(request=request.id, key=request.key, **structs.asdict(span))
+    return TraceEntry(
+        request=request.id, key=request.key, collection=request.collection, **structs.asdict(span)
+    )
 
 
 def result_entry(
-    key: str, query: Query | None, result: Result, accepted_at: float, now: float
+    key: str,
+    query: Query | None,
+    result: Result,
+    accepted_at: float,
+    now: float,
+    collection: str = DEFAULT_COLLECTION,
 ) -> TraceEntry:
     """The request's last entry. It spans the whole request, and holds no passage text."""
     return TraceEntry(
         request=result.id,
         key=key,
+        collection=collection,
         stage=RESULT_STAGE,
         count_in=1,
         count_out=len(result.evidence),

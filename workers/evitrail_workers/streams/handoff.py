@@ -85,6 +85,7 @@ class ReplyAddress(Struct):
     accepted_at: float
     deadline_at: float
     record: bool
+    collection: str = DEFAULT_COLLECTION
 
 
 class Handoff(Struct, kw_only=True):

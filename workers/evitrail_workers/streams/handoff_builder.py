@@ -84,7 +84,9 @@ class HandoffBuilder:
     def refusal(self, entry: Entry, key: str, caller: ReplyAddress, ending: Ending) -> Handoff:
         """The answer to a caller whose request has no envelope."""
         result = outcome.refusal(caller.id, ending)
-        last = outcome.result_entry(key, None, result, caller.accepted_at, self.clock())
+        last = outcome.result_entry(
+            key, None, result, caller.accepted_at, self.clock(), caller.collection
+        )
         return Handoff(
             entry=entry,
             reply_to=caller.reply_to or None,
@@ -105,7 +107,12 @@ class HandoffBuilder:
         handoff.repeat_ms = request.repeat_ms if ending is None or request.tag else 0
         if request.record:
             last = outcome.result_entry(
-                request.key, envelope.query, result, request.accepted_at, self.clock()
+                request.key,
+                envelope.query,
+                result,
+                request.accepted_at,
+                self.clock(),
+                request.collection,
             )
             handoff.traces = [*handoff.traces, _json(last)]
         return handoff

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 
@@ -78,8 +79,12 @@ class QueryAdmitter:
             encoding=wire.encoding_of(data),
             accepted_at=min(entry.added_at, self._builder.clock()),
             deadline_at=0.0,
-            record=True,
+            record=False,
         )
+        # No collection's log takes an event that names none rightly.
+        with suppress(InvalidInput):
+            caller.collection = entry.collection
+            caller.record = True
         handoff = self._builder.refusal(entry, entry.id, caller, ending)
         if not caller.reply_to:
             shortened = entry.fields | {b"data": data[: limits.QUERY_EVENT_BYTES + 1]}
