@@ -1,8 +1,10 @@
 """Prints the chosen evidence as one window, with citations."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 
-from evitrail.envelope import Envelope, Request, Window
+from evitrail.envelope import Chosen, Envelope, Request, Window
+from evitrail.results import Evidence
 from evitrail_workers.models import load_tokens
 from evitrail_workers.stages.layout import arranged, layout_for
 from evitrail_workers.stages.stage import Stage, advance, needed
@@ -20,7 +22,9 @@ class AssemblyStage(Stage):
 
     def run(self, envelope: Envelope) -> Envelope:
         settings, chosen = envelope.request.settings.assembly, needed(envelope.chosen, "selection")
-        placed = arranged(chosen.evidence, settings)
+        is_page = envelope.request.limit is not None
+        shown = _first_that_fit(envelope.request, chosen) if is_page else chosen.evidence
+        placed = arranged(shown, settings)
         window = Window("", 0)
         if placed:
             layout = layout_for(settings, chosen.tokenizer)
@@ -32,3 +36,16 @@ class AssemblyStage(Stage):
             order=[item.citation for item in placed],
         )
         return advance(envelope, span, window=window)
+
+
+def _first_that_fit(request: Request, chosen: Chosen) -> list[Evidence]:
+    """Search results are chosen whatever the budget, but the window keeps to it."""
+    settings = request.settings.assembly
+
+    def tokens(count: int) -> int:
+        return layout_for(settings, chosen.tokenizer).total(
+            arranged(chosen.evidence[:count], settings)
+        )
+
+    counts = range(1, len(chosen.evidence) + 1)
+    return chosen.evidence[: bisect_right(counts, request.budget_tokens, key=tokens)]

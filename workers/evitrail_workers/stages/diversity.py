@@ -38,12 +38,17 @@ def copies_of(passages: Sequence[Passage], focus: Focus) -> list[list[Passage]]:
     counts = Counter(openings)
     for passage, opening in zip(passages, openings, strict=True):
         is_alone = counts[opening] == 1
-        key = opening if is_alone else (_wording(passage.text), _subject(passage, focus))
+        key = opening if is_alone else copy_key(passage, focus)
         groups[key].append(passage)
     return [
         sorted(group, key=_precedence, reverse=True) if group[1:] else group
         for group in groups.values()
     ]
+
+
+def copy_key(passage: Passage, focus: Focus) -> Hashable:
+    """What a passage has in common with its copies, and with no other."""
+    return _wording(passage.text), _subject(passage, focus)
 
 
 def _wording(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from evitrail.envelope import Passage, Shortlist
+from evitrail.envelope import Passage, Plan, Shortlist
 from evitrail_workers.stages.excerpts import Excerpts
 from evitrail_workers.text.analyser import analyser_for
 from evitrail_workers.text.sentences import sentence_spans
@@ -15,6 +15,10 @@ class Focus:
         self.weights: Mapping[str, float] = shortlist.term_weights or dict.fromkeys(
             self._analyser.terms(question), 1.0
         )
+
+    @classmethod
+    def of(cls, shortlist: Shortlist, plan: Plan) -> "Focus":
+        return cls(shortlist, shortlist.question or plan.question)
 
     def scores(self, text: str, excerpts: Excerpts) -> list[float]:
         """One for each of the text's pieces."""

@@ -12,7 +12,9 @@ from evitrail.topology import split_part
 from evitrail_workers.stages import hops
 from evitrail_workers.stages.budget import extra_depth
 from evitrail_workers.stages.definitions import defining, definitions_first
+from evitrail_workers.stages.focus import Focus
 from evitrail_workers.stages.lifting import with_lifts
+from evitrail_workers.stages.paging import deepened, further_passages
 from evitrail_workers.stages.rescoring import needs_vectors, rescored
 from evitrail_workers.stages.retrieval import interleaved
 from evitrail_workers.stages.rewrites import mentions
@@ -39,7 +41,7 @@ class FusionStage(Stage):
 
     def run(self, envelope: Envelope) -> Envelope:
         settings, plan = envelope.request.settings, needed(envelope.plan, "understanding")
-        lists = _current_lists(envelope)
+        lists = _current_lists(envelope, envelope.request)
         language = self._resources.recipe(lists[0].generation).language
         load = partial(self._load, envelope, lists)
         scores, lists = with_lifts(_scores(envelope, lists), lists, settings)
@@ -73,13 +75,34 @@ class FusionStage(Stage):
         if may_hop and (hop := hops.follow_up(plan.question, passages)):
             span.notes["second_hop"] = len(hop.variants)
             return advance(envelope, span, second_hop=hop)
-        return advance(envelope, span, shortlist=self._with_surroundings(envelope, lists, passages))
+        shortlist = self._with_surroundings(envelope, lists, passages)
+        if envelope.request.limit is not None:
+            shortlist.further = self._further(envelope, shortlist, ranking)
+        return advance(envelope, span, shortlist=shortlist)
+
+    def _further(
+        self, envelope: Envelope, shortlist: Shortlist, ranking: list[str]
+    ) -> list[Passage]:
+        """For search results: the rest of the ranking, and then of the retrievers' whole lists."""
+        request = envelope.request
+        names = {split_part(part)[0] for part in request.parts}
+        lists = _current_lists(envelope, deepened(request, *names))
+        order = list(dict.fromkeys([*ranking, *in_order(_scores(envelope, lists))]))
+        focus = Focus.of(shortlist, needed(envelope.plan, "understanding"))
+        load = partial(self._load, envelope, lists, may_need_vectors=False)
+        further = further_passages(
+            request, shortlist, focus, order[len(shortlist.passages) :], load
+        )
+        _add_hits(further, lists, request)
+        return further
 
     def _shortlist(
         self, envelope: Envelope, lists: list[Ranking], order: list[str]
     ) -> tuple[list[str], list[Passage]]:
         """The order without what was deleted or revoked meanwhile, and its top passages."""
-        depth = envelope.request.settings.rerank.depth + extra_depth(envelope.request.budget_tokens)
+        request = envelope.request
+        extra = 0 if request.limit else extra_depth(request.budget_tokens)
+        depth = request.settings.rerank.depth + extra
         passages: list[Passage] = []
         taken = 0
         while len(passages) < depth and taken < len(order):
@@ -89,7 +112,13 @@ class FusionStage(Stage):
             taken += len(wanted)
         return [passage.chunk_id for passage in passages] + order[taken:], passages
 
-    def _load(self, envelope: Envelope, lists: list[Ranking], ids: list[str]) -> dict[str, Passage]:
+    def _load(
+        self,
+        envelope: Envelope,
+        lists: list[Ranking],
+        ids: list[str],
+        may_need_vectors: bool = True,
+    ) -> dict[str, Passage]:
         request = envelope.request
         return load_passages(
             self._resources.store,
@@ -97,7 +126,7 @@ class FusionStage(Stage):
             ids,
             Access(request.principals, needed(envelope.plan, "understanding").filter),
             filtered_at=min(ranking.revision for ranking in lists),
-            vectors=needs_vectors(envelope),
+            vectors=may_need_vectors and needs_vectors(envelope),
         )
 
     def _with_surroundings(
@@ -167,7 +196,7 @@ def _why_empty(envelope: Envelope) -> Reason | None:
     return None
 
 
-def _current_lists(envelope: Envelope) -> list[Ranking]:
+def _current_lists(envelope: Envelope, request: Request) -> list[Ranking]:
     """Chunk ids mean something only within a generation, so during a switch one is left out."""
     if not envelope.rankings:
         raise Unavailable("no retriever answered")
@@ -175,7 +204,7 @@ def _current_lists(envelope: Envelope) -> list[Ranking]:
         envelope.rankings, key=lambda ranking: (ranking.revision, ranking.generation)
     ).generation
     current = (ranking for ranking in envelope.rankings if ranking.generation == newest)
-    return whole_lists(current, envelope.request.settings)
+    return whole_lists(current, request.settings)
 
 
 def _scores(envelope: Envelope, lists: list[Ranking]) -> dict[str, float]:

@@ -13,7 +13,6 @@ from evitrail_workers.stages.quoting import (
     link,
     quotation,
     shared_headings,
-    stitched,
 )
 
 
@@ -50,6 +49,11 @@ class Packer:
             self.room = room
         return room >= 0
 
+    def alone(self, passage: Passage, citation: int) -> Evidence:
+        """A whole passage as evidence of its own, outside the budget."""
+        whole = [(passage.start, passage.start + len(passage.text))]
+        return self._block([passage], whole, citation).evidence
+
     def frame_cost(self, passage: Passage) -> int:
         """What a passage costs before its first word."""
         whole = [(passage.start, passage.start + len(passage.text))]
@@ -71,19 +75,18 @@ class Packer:
         return [block.evidence for block in self._blocks]
 
     def _block(self, passages: list[Passage], spans: Spans, citation: int) -> _Block:
-        text = stitched(passages)[1]
         shown = quotation(passages, spans)
-        is_whole = self._counts_hold and shown.text == text.strip()
-        tokens = self._layout.text_tokens(
-            shown.text, self._stored_count(passages, text) if is_whole else 0
-        )
+        known = self._stored_count(passages) if self._counts_hold and shown.is_whole else 0
+        tokens = self._layout.text_tokens(shown.text, known)
         evidence = _evidence(passages, citation, shown, tokens)
         return _Block(passages, spans, evidence, self._layout.cost(evidence))
 
-    def _stored_count(self, passages: list[Passage], text: str) -> int:
+    def _stored_count(self, passages: list[Passage]) -> int:
         """From the chunks' own counts, or 0 where they overlap or a word runs through one."""
-        texts = [each.text for each in sorted(passages, key=lambda each: each.start)]
-        are_apart = sum(map(len, texts)) == len(text) and all(" " in t.strip() for t in texts[1:-1])
+        in_order = sorted(passages, key=lambda each: each.start)
+        texts = [each.text for each in in_order]
+        overlap = any(one.start + len(one.text) > other.start for one, other in pairwise(in_order))
+        are_apart = not overlap and all(" " in text.strip() for text in texts[1:-1])
         if not are_apart or not all(each.tokens for each in passages):
             return 0
         seams = sum(self._layout.seam_tokens(*pair) for pair in pairwise(texts))

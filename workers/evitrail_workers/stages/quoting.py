@@ -17,6 +17,8 @@ class Quotation(NamedTuple):
     spans: Spans
     text: str
     lines: tuple[int, int] | None = None
+    # It is all of the passages' text, and nothing else.
+    is_whole: bool = False
 
 
 class _Run(NamedTuple):
@@ -36,12 +38,6 @@ class _Run(NamedTuple):
         return _Run(start, text, self.line and self.line + skipped)
 
 
-def stitched(passages: Sequence[Passage]) -> tuple[int, str]:
-    """The text of touching or overlapping passages, once, and where it starts."""
-    [run] = _joined(map(_run_of, passages))
-    return run.start, run.text
-
-
 def quotation(passages: Sequence[Passage], spans: Spans) -> Quotation:
     """These spans of the document, with the frames of every block that they touch."""
     [whole] = _joined(map(_run_of, passages))
@@ -57,11 +53,9 @@ def quotation(passages: Sequence[Passage], spans: Spans) -> Quotation:
     if words and (frames or whole.line or words[-1].text.startswith(("```", "~~~"))):
         known = _joined([whole, *frames])
         shown = list(_in_lines([run for run in _joined(own + frames) if run.text.strip()], known))
-    return Quotation(
-        [(run.start, run.end) for run in shown],
-        GAP.join(run.text for run in shown),
-        _lines(shown),
-    )
+    text = GAP.join(run.text for run in shown)
+    places = [(run.start, run.end) for run in shown]
+    return Quotation(places, text, _lines(shown), text == whole.text.strip())
 
 
 def link(passages: Sequence[Passage], lines: tuple[int, int] | None) -> str:

@@ -77,7 +77,7 @@ class Relevance:
 
     def log_odds(self, passage: Passage) -> float:
         # What dense search didn't return is no closer than the last passage that it did.
-        cosine = self._cosines.get(passage.chunk_id)
+        cosine = max(self._dense_scores(passage), default=0.0)
         cosine = cosine or min(self._cosines.values(), default=_UNRELATED)
         return self.weighed(Signals(cosine, self._coverage(passage)))
 

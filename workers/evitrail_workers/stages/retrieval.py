@@ -6,6 +6,7 @@ from evitrail.envelope import Envelope, Request
 from evitrail.results import Cut
 from evitrail.settings import retriever_key
 from evitrail_workers.retrievers.base import Retriever
+from evitrail_workers.stages.paging import deepened
 from evitrail_workers.stages.stage import Stage, advance, needed
 from evitrail_workers.stages.time_search import add_timely
 
@@ -23,13 +24,14 @@ class RetrievalStage(Stage):
     def run(self, envelope: Envelope) -> Envelope:
         plan = needed(envelope.plan, "understanding")
         variants = (envelope.second_hop or plan).variants
-        rankings = list(self.retriever.search(envelope.request, plan, variants))
+        request = deepened(envelope.request, self.name)
+        rankings = list(self.retriever.search(request, plan, variants))
         for number, ranking in enumerate(rankings):
             ranking.variant = number
             ranking.hop = envelope.hop
         if rankings and not envelope.hop:
             add_timely(self.retriever, envelope.request, plan, rankings[0])
-        depth = envelope.request.settings.retriever(self.name).depth
+        depth = request.settings.retriever(self.name).depth
         is_cut = any(len(ranking.chunk_ids) == depth for ranking in rankings)
         span = self.span(
             envelope,

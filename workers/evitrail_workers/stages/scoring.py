@@ -124,8 +124,8 @@ def _floor(scores: Sequence[float]) -> float:
 
 
 def _merged(name: str, shards: list[Ranking], depth: int) -> Ranking:
-    if len(shards) == 1:
-        return structs.replace(shards[0], part=name, is_cut=len(shards[0].scores) >= depth)
+    if len(shards) == 1 and len(shards[0].scores) <= depth:
+        return structs.replace(shards[0], part=name, is_cut=len(shards[0].scores) == depth)
     hits = sorted(
         (-score, id)
         for shard in shards

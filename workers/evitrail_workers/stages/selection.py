@@ -1,10 +1,11 @@
 """Chooses what goes into the window, within the token budget."""
 
 from collections.abc import Callable
+from itertools import chain
 
 from evitrail.envelope import Chosen, Envelope, Passage, Request
 from evitrail.errors import Unavailable
-from evitrail.results import Cut, Evidence, Span
+from evitrail.results import Cut, Span
 from evitrail_workers.models import Llm, load_tokens
 from evitrail_workers.stages import compression
 from evitrail_workers.stages.cutoff import Cutoff
@@ -12,6 +13,7 @@ from evitrail_workers.stages.diversity import copies_of, mmr_order, vectors_of
 from evitrail_workers.stages.excerpts import Spans
 from evitrail_workers.stages.filling import Filling
 from evitrail_workers.stages.focus import Focus
+from evitrail_workers.stages.paging import Listing, next_offset, page_of
 from evitrail_workers.stages.relevance import Relevance
 from evitrail_workers.stages.stage import Stage, advance, llm_seconds, needed
 from evitrail_workers.stages.support import support_of
@@ -44,38 +46,51 @@ class SelectionStage(Stage):
             ids = [passage.chunk_id for passage in shortlist.passages]
             cuts = [Cut("no_support", "selection.abstain", None, ids)]
             span = self.span(envelope, len(ids), [], cuts=cuts)
+        elif request.limit is None:
+            span = self._fill(envelope, chosen, relevance)
         else:
-            chosen.evidence, span = self._select(envelope, tokenizer, relevance)
-            cuts = span.detail.cuts if span.detail else []
+            span = self._list(envelope, chosen, relevance)
+        cuts = span.detail.cuts if span.detail else []
         if dropped := {cut.reason: len(cut.chunk_ids) for cut in cuts}:
             span.notes["dropped"] = dropped
         if not chosen.evidence and "over_budget" in dropped:
             chosen.reason = "budget_too_small"
         return advance(envelope, span, chosen=chosen)
 
-    def _select(
-        self, envelope: Envelope, tokenizer: str, relevance: Relevance
-    ) -> tuple[list[Evidence], Span]:
+    def _list(self, envelope: Envelope, chosen: Chosen, relevance: Relevance) -> Span:
+        """Chooses a page of search results."""
         request = envelope.request
         shortlist = needed(envelope.shortlist, "fusion")
-        question = needed(envelope.plan, "understanding").question
-        focus = Focus(shortlist, shortlist.question or question)
+        focus = Focus.of(shortlist, needed(envelope.plan, "understanding"))
+        groups = _groups(request, _ranked(envelope), focus)
+        passages = [*chain.from_iterable(groups), *shortlist.further]
+        listing = Listing(request, focus)
+        listed = listing.kept(passages)
+        chosen.evidence = page_of(envelope, listed, chosen.tokenizer, relevance)
+        chosen.next_offset = next_offset(request, listed)
+        ids = [item.chunk_ids[0] for item in chosen.evidence]
+        return self.span(envelope, len(passages), ids, cuts=listing.cuts())
+
+    def _fill(self, envelope: Envelope, chosen: Chosen, relevance: Relevance) -> Span:
+        """Chooses a window."""
+        request = envelope.request
+        shortlist = needed(envelope.shortlist, "fusion")
+        plan = needed(envelope.plan, "understanding")
+        focus = Focus.of(shortlist, plan)
         ranked = _ranked(envelope)
-        passages = _diversified(ranked, request.settings.selection.mmr_lambda)
-        groups = [[passage] for passage in passages]
-        if request.settings.selection.drop_duplicates:
-            groups = copies_of(passages, focus)
-        passages = [passage for copies in groups for passage in copies]
-        sentences, failure = self._compressed(request, passages, question, focus)
-        filling = Filling(request, shortlist, tokenizer, focus, Cutoff(envelope, ranked, relevance))
+        groups = _groups(request, ranked, focus)
+        passages = list(chain.from_iterable(groups))
+        sentences, failure = self._compressed(request, passages, plan.question, focus)
+        cutoff = Cutoff(envelope, ranked, relevance)
+        filling = Filling(request, shortlist, chosen.tokenizer, focus, cutoff)
         for copies in groups:
             filling.consider(copies, sentences)
-        evidence = filling.evidence(relevance)
+        chosen.evidence = filling.evidence(relevance)
         span = self.span(envelope, len(passages), filling.chosen, cuts=filling.cuts())
         if failure:
             span.degraded = ["llm"]
             span.notes["llm_error"] = failure
-        return evidence, span
+        return span
 
     def _compressed(
         self, request: Request, passages: list[Passage], question: str, focus: Focus
@@ -98,6 +113,16 @@ def _ranked(envelope: Envelope) -> list[tuple[Passage, float]]:
         places = zip(ordering.places, ordering.scores, strict=True)
         return [(passages[at], score) for at, score in places]
     return [(passage, passage.score) for passage in passages]
+
+
+def _groups(
+    request: Request, ranked: list[tuple[Passage, float]], focus: Focus
+) -> list[list[Passage]]:
+    """Each passage with its copies, in the order in which they are considered."""
+    passages = _diversified(ranked, request.settings.selection.mmr_lambda)
+    if request.settings.selection.drop_duplicates:
+        return copies_of(passages, focus)
+    return [[passage] for passage in passages]
 
 
 def _diversified(ranked: list[tuple[Passage, float]], weight: float) -> list[Passage]:

@@ -17,16 +17,16 @@ from evitrail_workers.text.stopwords import ENGLISH
 # Raise it whenever terms change: snapshots made with another version are rebuilt.
 VERSION = 2
 
-_IDEOGRAPHIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー"
-_UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_IDEOGRAPHIC}{_UNSPACED}]]"
+IDEOGRAPHIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー"
+UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{IDEOGRAPHIC}{UNSPACED}]]"
 _TOKEN = regex.compile(
-    rf"([{_IDEOGRAPHIC}]+)|([{_UNSPACED}]+)"
+    rf"([{IDEOGRAPHIC}]+)|([{UNSPACED}]+)"
     rf"|({_LETTER}+(?:(?:[-_./']+|::){_LETTER}+)*(?:\+\+(?!\p{{L}})|#(?!{_LETTER}))?)",
     regex.V1,
 )
 _MEMBER = regex.compile(r"(?:(?<!\d)\.|\.(?!\d)|/|::)+")
-_PART = regex.compile(
+WORD_PART = regex.compile(
     r"\p{Lu}{2,}s(?!\p{Ll})|\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}]+|\d+"
 )
 _LANGUAGE = regex.compile(r"\p{L}{1,3}(?:\+\+|#)")
@@ -107,7 +107,7 @@ class Analyser:
             return [members[-1], *self._forms(token.removesuffix(members[-1]).rstrip("./:"))]
         token = token.rstrip("+#")
         wholes = map(_joined, (token, *_MEMBER.split(token), *_DOTTED_NUMBER.findall(token)))
-        pieces = (*_SEPARATOR.split(token), *_PART.findall(token))
+        pieces = (*_SEPARATOR.split(token), *WORD_PART.findall(token))
         return list({form.lower(): form for form in (*wholes, *pieces) if form}.values())
 
     def _kept_stems(self, forms: list[str]) -> list[str]:

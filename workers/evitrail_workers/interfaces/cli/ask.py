@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,17 @@ from evitrail import limits, wire
 from evitrail.base_client import BaseClient
 from evitrail.errors import InvalidInput
 from evitrail.filters import narrowed
-from evitrail.results import Result, Span
+from evitrail.results import Evidence, Result, Span
 from evitrail_workers.backend import backend_for
 from evitrail_workers.config.config import Config
 from evitrail_workers.interfaces.cli.options import add_query_options, query_fields
 from evitrail_workers.interfaces.cli.output import Progress, note, print_json, printable, table
 from evitrail_workers.interfaces.reasons import why_empty
+from evitrail_workers.text.sentences import heading_path
 
 _ANSWERED = ("ok", "degraded")
+_SNIPPET_CHARACTERS = 240
+_LEAD_CHARACTERS = 60
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,6 +33,10 @@ def configure(parser: ArgumentParser) -> None:
         help="query events in, results out, as JSON Lines; - is standard input",
     )
     add_query_options(parser)
+    parser.add_argument(
+        "--limit", type=int, metavar="N", help="list this many ranked passages, not a window"
+    )
+    parser.add_argument("--offset", type=int, metavar="N", help="with --limit: skip this many")
     parser.add_argument(
         "--expect",
         action="append",
@@ -42,7 +50,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace, config: Config) -> int:
-    fields = query_fields(arguments) | ({"expect": arguments.expect} if arguments.expect else {})
+    own = {name: getattr(arguments, name) for name in ("expect", "limit", "offset")}
+    fields = query_fields(arguments) | {name: own[name] for name in own if own[name] is not None}
     backend = backend_for(config)
     with backend.for_queries() as trail:
         if arguments.batch:
@@ -66,19 +75,46 @@ def _single(result: Result, arguments: Namespace, place: str) -> int:
     if arguments.json:
         print_json(result)
     elif result.status in _ANSWERED:
-        _print(result, place)
+        (_print_page if arguments.limit else _print_window)(result, place)
     if result.status not in _ANSWERED:
         note(f"evitrail: {result.status}: {result.error}")
     return result.status not in _ANSWERED
 
 
-def _print(result: Result, place: str) -> None:
+def _print_window(result: Result, place: str) -> None:
     print(printable(result.window or why_empty(result, place)), end="\n\n")
-    print(stage_table(result.trace))
+    print(stage_table(result.trace), end="\n\n")
+    _print_summary(result, f"{result.tokens} tokens")
+
+
+def _print_page(result: Result, place: str) -> None:
+    for item in result.evidence:
+        title = heading_path(item.title, *item.headings)
+        line = f"{item.rank}. {title} ({item.link}, relevance {item.relevance:.2f})"
+        print(printable(f"{' '.join(line.split())}\n   {_snippet(item)}"), end="\n\n")
+    if not result.evidence:
+        print(why_empty(result, place) if result.reason else "No more passages.", end="\n\n")
+    following = f"more from --offset {result.next_offset}"
+    _print_summary(result, following if result.next_offset else "no more")
+
+
+def _snippet(item: Evidence) -> str:
+    """One line of a passage, from just before its first match, with the matches in asterisks."""
+    edges = [0, *chain.from_iterable(item.highlights), len(item.text)]
+    before, *rest = (item.text[start:end] for start, end in pairwise(edges))
+    if rest and len(before) > _LEAD_CHARACTERS:
+        before = "… " + before[-_LEAD_CHARACTERS:].split(" ", 1)[-1]
+    line = " ".join("**".join([before, *rest]).split())
+    if len(line) <= _SNIPPET_CHARACTERS:
+        return line
+    return line[:_SNIPPET_CHARACTERS].rsplit(" ", 1)[0] + " …"
+
+
+def _print_summary(result: Result, size: str) -> None:
     missing = f" (without {', '.join(result.degraded)})" if result.degraded else ""
     support = f"support {result.support}, " if result.support else ""
     print(
-        f"\n{result.status}{missing}: {len(result.evidence)} passages, {result.tokens} tokens, "
+        f"{result.status}{missing}: {len(result.evidence)} passages, {size}, "
         f"{support}request {result.id}"
     )
 
