@@ -116,4 +116,6 @@ class Result(Struct, kw_only=True):
     evidence: list[Evidence] = []
     # In search results: the `offset` of the next page, if there is one.
     next_offset: int | None = None
+    # For operators: what may be a mistake in the query, such as a field that no document has.
+    warnings: list[str] = []
     trace: list[Span] = []

@@ -125,7 +125,7 @@ def test_highlights_lie_in_order_within_any_text(text):
 
 def test_ask_lists_a_page(cli, trail):
     trail.ingest({"id": f"bay-{at}", "text": f"Bay {at} has a pump."} for at in range(5))
-    printed = cli("ask", "pumps", "--limit", "2", "--offset", "2").stdout
+    printed = cli.run("ask", "pumps", "--limit", "2", "--offset", "2").stdout
     assert printed.startswith("3. ")
     assert printed.count("**pump**") == 2
     assert "more from --offset 4" in printed

@@ -76,6 +76,8 @@ def _single(result: Result, arguments: Namespace, place: str) -> int:
         print_json(result)
     elif result.status in _ANSWERED:
         (_print_page if arguments.limit else _print_window)(result, place)
+    for warning in result.warnings:
+        note(f"evitrail: {warning}")
     if result.status not in _ANSWERED:
         note(f"evitrail: {result.status}: {result.error}")
     return result.status not in _ANSWERED
