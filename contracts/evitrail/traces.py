@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.queries import Query
-from evitrail.results import Span, Status, Support
+from evitrail.results import Reason, Span, Status, Support
 
 RESULT_STAGE = "result"
 
@@ -25,6 +25,7 @@ class Outcome(Struct, kw_only=True):
     settings: str | None = None
     tokens: int = 0
     support: Support | None = None
+    reason: Reason | None = None
     given: list[Given] = []
 
 

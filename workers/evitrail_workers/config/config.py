@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,9 @@ class Config:
     store_url: str
     redis_url: str | None
     collection: str = DEFAULT_COLLECTION
+    # An HTTP server to go through, in place of Redis and the store.
+    server_url: str | None = None
+    key: str | None = field(default=None, repr=False)
 
     @classmethod
     def load(
@@ -65,7 +68,8 @@ class Config:
 
     def aside(self, home: Path) -> "Config":
         """The same settings, with a data folder and a store of their own, and no Redis."""
-        return replace(self, home=home, store_url=_store_in(home), redis_url=None)
+        local = replace(self, redis_url=None, server_url=None, collection=DEFAULT_COLLECTION)
+        return replace(local, home=home, store_url=_store_in(home))
 
     @property
     def store_file(self) -> Path | None:

@@ -46,6 +46,8 @@ class Admission:
             explain=query.explain,
             record=query.record,
             until=query.until,
+            limit=query.limit,
+            offset=query.offset,
             **addressing,
         )
         return Envelope(request=request, query=query)

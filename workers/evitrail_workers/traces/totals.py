@@ -63,7 +63,7 @@ class Totals(Struct):
         )
         for event in events:
             self.events[event] = self.events.get(event, 0) + 1
-        if "passed_over" not in events:
+        if not entry.notes.keys() & {"skipped", "passed_over"}:
             _observe(self.queued, entry.queued_ms)
             _observe(self.elapsed, entry.elapsed_ms)
 
