@@ -21,7 +21,7 @@ from evitrail.queries import Query, parse_query
 from evitrail.results import STAGES, Evidence, Result, Span
 from evitrail.topology import Topology
 from evitrail_workers.interfaces import asyncapi
-from evitrail_workers.interfaces.http.api import OPERATIONS
+from evitrail_workers.interfaces.http.routing import all_routes
 from evitrail_workers.store.filter_index import meets
 from tests.interfaces.serving import SETTINGS, serving
 from tests.support.commands import ROOT
@@ -99,7 +99,7 @@ def test_every_limit_route_and_metric_is_in_the_manual(on_streams):
         n for n, v in vars(limits).items() if n.isupper() and f"| {v:,} " not in PAGES["streams"]
     ] == []
     assert [
-        each for each in OPERATIONS.values() if f"`{each.method} {each.path}`" not in PAGES["http"]
+        each for each in all_routes() if f"`{each.method} {each.path}`" not in PAGES["http"]
     ] == []
     names = re.findall(r"# TYPE evitrail_(\w+)", on_streams.get("/metrics").text)
     assert names and [name for name in names if f"`{name}`" not in PAGES["http"]] == []

@@ -8,7 +8,8 @@ from typing import Any
 from msgspec import structs
 
 from evitrail.documents import Document, may_read
-from evitrail.errors import EvitrailError, InvalidInput
+from evitrail.errors import Forbidden as Forbidden
+from evitrail.errors import InvalidInput
 from evitrail.filters import Filter, narrowed, parse_filter
 from evitrail.http_settings import Role
 from evitrail.overrides import resolve, unknown
@@ -27,12 +28,8 @@ _ROLES: tuple[Role, ...] = ("read", "write", "operator")
 # A field that is added to queries is for operators until it is listed here.
 _FOR_EVERYONE = frozenset(
     "text id history principals filter budget_tokens deadline_ms profile expect traceparent".split()  # noqa: SIM905
-) | {"caller"}
+) | {"caller", "limit", "offset"}
 _DEFAULTS = Query(text="")
-
-
-class Forbidden(EvitrailError):
-    """The caller is known, and may not do this."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,8 @@ class Caller:
     filter: dict[str, Any] | None = None
     prefix: str = ""
     name: str = ""
+    # Names, or starts of names that end in `*`.
+    collections: list[str] = field(default_factory=lambda: ["*"])
 
     @property
     def is_operator(self) -> bool:
@@ -51,6 +50,19 @@ class Caller:
     def require(self, role: Role, what: str) -> None:
         if _ROLES.index(self.role) < _ROLES.index(role):
             raise Forbidden(f"{what} needs a key with the role {role}")
+
+    def may_use(self, collection: str) -> bool:
+        return any(_fits(collection, pattern) for pattern in self.collections)
+
+    def require_collection(self, collection: str) -> None:
+        """The store is not asked, so the refusal doesn't tell whether the collection exists."""
+        if not self.may_use(collection):
+            own = ", ".join(self.collections[:10])
+            raise Forbidden(f"this key may not use the collection {collection!r}; it is for {own}")
+
+    def require_deployment(self, what: str) -> None:
+        if "*" not in self.collections:
+            raise Forbidden(f"{what} covers every collection, and this key is bound to some")
 
     def may_state(self, principal: str) -> bool:
         return (
@@ -107,7 +119,7 @@ class Caller:
             return result
         error = result.error and self.told(result.error)
         evidence = [_without_scores(item) for item in result.evidence]
-        return structs.replace(result, error=error, evidence=evidence, trace=[])
+        return structs.replace(result, error=error, evidence=evidence, trace=[], warnings=[])
 
     def told(self, trouble: str) -> str:
         """A worker's or a server's own words can name hosts and paths."""

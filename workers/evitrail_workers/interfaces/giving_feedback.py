@@ -7,7 +7,7 @@ from msgspec import structs
 
 from evitrail import limits
 from evitrail.documents import Receipt
-from evitrail.errors import InvalidInput
+from evitrail.errors import Forbidden, InvalidInput
 from evitrail.feedback import (
     NOT_STORED,
     OPERATOR,
@@ -17,7 +17,7 @@ from evitrail.feedback import (
     rejected,
 )
 from evitrail_workers.backend.base import Backend
-from evitrail_workers.interfaces.access import Caller, Forbidden
+from evitrail_workers.interfaces.access import Caller
 
 # Each may have to be embedded.
 _MOST_EVENTS_OF_A_KEY = 5_000

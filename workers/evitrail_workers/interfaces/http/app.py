@@ -1,103 +1,74 @@
-"""Puts the routes together. Every call passes the same checks, and every error becomes JSON."""
+"""Puts the routes, the page and the guards together."""
 
-import logging
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
+from starlette import routing
 from starlette.applications import Starlette
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from evitrail.errors import EvitrailError, InvalidInput
-from evitrail.http_settings import Http
 from evitrail_workers.interfaces import web
-from evitrail_workers.interfaces.access import Caller, Forbidden
 from evitrail_workers.interfaces.http import openapi
-from evitrail_workers.interfaces.http.api import OPERATIONS, Api
+from evitrail_workers.interfaces.http.gate import Gate
 from evitrail_workers.interfaces.http.guard import Guard, origins_of
 from evitrail_workers.interfaces.http.keys import Keyring
-from evitrail_workers.interfaces.http.refusals import Problem, Refusal, json_response, retry_after
-
-log = logging.getLogger(__name__)
+from evitrail_workers.interfaces.http.refusals import Problem, json_response
+from evitrail_workers.interfaces.http.routing import Route, ServerState, all_routes
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def build_app(api: Api, keyring: Keyring, settings: Http) -> ASGIApp:
-    gate = _Gate(api, keyring, settings.max_in_flight)
-    paths = dict.fromkeys(operation.path for operation in OPERATIONS.values())
-    routes = [gate.route(path) for path in paths]
-    fixed = web.page() | {
-        "/openapi.json": (json_response(openapi.document()).body, "application/json")
-    }
-    routes += [Route(path, _constant(bytes(body), kind)) for path, (body, kind) in fixed.items()]
-    app: ASGIApp = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route})
-    if settings.allowed_origins:
+class _IdConvertor(PathConvertor):
+    # Starlette's own stops at a line break, and would take `a%0A` for the id `a`.
+    regex = "(?s:.+)"
+
+
+register_url_convertor("id", _IdConvertor())
+
+
+def build_app(server: ServerState, keyring: Keyring) -> ASGIApp:
+    routes = _api(Gate(server, keyring))
+    description = json_response(openapi.document()).body
+    fixed = web.page() | {"/openapi.json": (description, "application/json")}
+    for path, (body, kind) in fixed.items():
+        routes.append(routing.Route(path, _constant(bytes(body), kind)))
+    starlette = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_route})
+    # A redirect would be built from the Host header, and name http behind a TLS proxy.
+    starlette.router.redirect_slashes = False
+    app: ASGIApp = starlette
+    if server.settings.allowed_origins:
         app = CORSMiddleware(
             app,
-            origins_of(settings),
-            allow_methods=("GET", "POST"),
+            origins_of(server.settings),
+            allow_methods=sorted({route.method for route in all_routes()}),
             allow_headers=("Authorization", "traceparent", "tracestate"),
             expose_headers=("Retry-After",),
         )
-    return Guard(app, settings)
+    return Guard(app, server.settings)
 
 
-class _Gate:
-    def __init__(self, api: Api, keyring: Keyring, max_in_flight: int) -> None:
-        self._api = api
-        self._keyring = keyring
-        self._room = max_in_flight
-
-    def route(self, path: str) -> Route:
-        by_method = {each.method: name for name, each in OPERATIONS.items() if each.path == path}
-
-        async def endpoint(request: Request) -> Response:
-            name = by_method.get(request.method) or by_method["GET"]
-            response = await self._respond(name, request)
-            self._api.responses[name, response.status_code] += 1
-            return response
-
-        return Route(path, endpoint, methods=list(by_method))
-
-    async def _respond(self, name: str, request: Request) -> Response:
-        operation = OPERATIONS[name]
-        caller = Caller()
-        try:
-            if operation.role:
-                caller = self._keyring.caller(request.headers.get("authorization", ""))
-                caller.require(operation.role, f"{operation.method} {operation.path}")
-            return await self._admitted(name, request, caller)
-        except Exception as error:
-            return _refused(error, caller)
-
-    async def _admitted(self, name: str, request: Request, caller: Caller) -> Response:
-        # Whoever watches the server gets in while it is full.
-        is_watching = name in ("health", "metrics", "status")
-        if self._room <= 0 and not is_watching:
-            raise Refusal(503, "overloaded: too many requests are in flight", retry_after(1))
-        self._room -= not is_watching
-        try:
-            return await getattr(self._api, name)(request, caller)
-        finally:
-            self._room += not is_watching
+def _api(gate: Gate) -> list[routing.Route]:
+    by_path: dict[str, dict[str, Route]] = defaultdict(dict)
+    for route in all_routes():
+        for path in route.paths:
+            by_path[path.replace("{id}", "{id:id}")][route.method] = route
+    return [
+        routing.Route(path, _endpoint(gate, by_method), methods=list(by_method))
+        for path, by_method in by_path.items()
+    ]
 
 
-def _refused(error: Exception, caller: Caller) -> Response:
-    match error:
-        case Refusal():
-            return json_response(Problem(str(error)), error.status, error.headers)
-        case Forbidden():
-            return json_response(Problem(str(error)), 403)
-        case InvalidInput() | ClientDisconnect():
-            return json_response(Problem(str(error)), 400)
-        case EvitrailError() | OSError():
-            return json_response(Problem(caller.told(str(error))), 503, retry_after(1))
-    log.error("a request failed", exc_info=error)
-    return json_response(Problem("internal error; the server's log has the cause"), 500)
+def _endpoint(gate: Gate, by_method: dict[str, Route]) -> Endpoint:
+    async def endpoint(request: Request) -> Response:
+        # Starlette lets HEAD in wherever there is a GET.
+        return await gate.respond(by_method.get(request.method) or by_method["GET"], request)
+
+    return endpoint
 
 
 def _constant(body: bytes, media_type: str) -> Endpoint:

@@ -2,7 +2,10 @@
 
 import asyncio
 from codecs import BOM_UTF8
+from collections.abc import AsyncIterator
+from functools import cache
 from typing import Any, TypeVar
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 from starlette.requests import Request
@@ -20,21 +23,30 @@ _MOST_EVENTS = 100_000
 
 
 async def read_body(request: Request, limit: int) -> bytes:
+    """A body of text, without the byte order mark that some editors write."""
+    return b"".join([chunk async for chunk in read_chunks(request, limit)]).removeprefix(BOM_UTF8)
+
+
+async def read_chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """A body exactly as it arrives, for one that is binary or needn't be held in memory."""
     too_long = f"the body has more than {limit:,} bytes"
     if int(request.headers.get("content-length", 0)) > limit:
         raise Refusal(413, too_long)
-    body = bytearray()
+    chunks = request.stream()
+    size = 0
     due = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
-    try:
-        async with asyncio.timeout_at(due) as patience:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > limit:
-                    raise Refusal(413, too_long)
-                patience.reschedule(due + len(body) / _SLOWEST_BYTES_A_SECOND)
-    except TimeoutError:
-        raise Refusal(408, "the body arrived too slowly") from None
-    return bytes(body).removeprefix(BOM_UTF8)
+    while True:
+        try:
+            async with asyncio.timeout_at(due + size / _SLOWEST_BYTES_A_SECOND):
+                chunk = await anext(chunks, None)
+        except TimeoutError:
+            raise Refusal(408, "the body arrived too slowly") from None
+        if chunk is None:
+            return
+        size += len(chunk)
+        if size > limit:
+            raise Refusal(413, too_long)
+        yield chunk
 
 
 async def read_json(request: Request, kind: type[T]) -> T:
@@ -43,13 +55,45 @@ async def read_json(request: Request, kind: type[T]) -> T:
         return msgspec.json.decode(body, type=kind)
 
 
-def read_parameters(request: Request, kind: type[T]) -> T:
+def read_parameters(request: Request, kind: type) -> Any:
+    shapes = parameter_shapes(kind)
     stated = request.query_params
-    values = {
-        name: stated.getlist(name) if name == "principal" else stated[name] for name in stated
-    }
+    values = {name: _parameter(name, stated.getlist(name), shapes.get(name)) for name in stated}
     with wire.refusing("parameter"):
         return msgspec.convert(values, kind, strict=False)
+
+
+@cache
+def parameter_shapes(kind: type) -> dict[str, str]:
+    """The JSON type of each field, such as `array` or `object`."""
+    return {name: schema.get("type", "") for name, schema in parameter_schemas(kind).items()}
+
+
+def parameter_schemas(kind: type) -> dict[str, Any]:
+    """A parameter can be left out, but it can't be null."""
+    fields = msgspec.json.schema(kind)["$defs"][kind.__name__]["properties"]
+    return {name: schema.get("anyOf", [schema])[0] for name, schema in fields.items()}
+
+
+def check_address(request: Request) -> None:
+    """Decoding would replace what is not UTF-8, and two ids would become one."""
+    try:
+        unquote_to_bytes(request.scope["raw_path"] + b"?" + request.scope["query_string"]).decode()
+    except UnicodeDecodeError:
+        raise InvalidInput("the address is not UTF-8; percent-encode UTF-8 bytes") from None
+
+
+def _parameter(name: str, values: list[str], shape: str | None) -> Any:
+    if shape == "array":
+        return values
+    if shape and len(values) > 1:
+        raise InvalidInput(
+            f"the parameter {name!r} is given {len(values)} times; it takes one value"
+        )
+    if shape != "object":
+        return values[0]
+    with wire.refusing(f"parameter {name!r}"):
+        return msgspec.json.decode(values[0], type=dict[str, Any])
 
 
 def events_in(body: bytes, wrapper: str) -> list[Any]:

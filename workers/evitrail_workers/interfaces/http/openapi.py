@@ -1,22 +1,24 @@
 """The OpenAPI document, generated from the contracts."""
 
+import re
 from typing import Any
 
-import msgspec
+from msgspec.structs import fields
 
 from evitrail.documents import Document
 from evitrail.feedback import Feedback
 from evitrail.queries import Query
 from evitrail.traces import TraceEntry
-from evitrail_workers.interfaces.http.api import OPERATIONS, Operation
+from evitrail_workers.interfaces.http.bodies import parameter_schemas
 from evitrail_workers.interfaces.http.refusals import Problem
+from evitrail_workers.interfaces.http.routing import Route, all_routes
 from evitrail_workers.interfaces.schemas import Schema, components, info, reference
 
 _REFUSALS = {
     400: "The request is wrong, and `error` says how.",
     401: "The key is missing or unknown.",
     403: "The key may not do this, or the Host or Origin is not allowed.",
-    404: "There is no such past request.",
+    404: "There is no such thing, or none that the key may see.",
     408: "The request's own short deadline ran out, or its body came too slowly.",
     413: "The body is too long.",
     429: "The key's rate, or the deployment's capacity, is used up.",
@@ -25,18 +27,25 @@ _REFUSALS = {
 # A body may hold many of these, in an array that may stand under this name.
 _WRAPPERS: dict[Any, str] = {Document: "documents", Feedback: "feedback"}
 _RETRY = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
+_IN_PATH = {
+    "id": {"description": "It may hold slashes.", "example": "kb/returns"},
+    "collection": {"description": "A collection's name.", "example": "oak"},
+}
 
 
 def document() -> Schema:
-    kinds = [kind for each in OPERATIONS.values() for kind in (each.body, each.gives)]
+    routes = all_routes()
+    kinds = [kind for each in routes for kind in (each.body, each.raw_body, each.gives)]
     schemas = components([Problem, TraceEntry, *(k for k in kinds if isinstance(k, type))])
     for name in ("Query", "Document", "Feedback"):
         del schemas[name]["properties"]["reply_to"]
-    for name in ("Why", "Mark"):
-        schemas[name]["properties"]["query"] = {"anyOf": [{"type": "string"}, reference(Query)]}
     paths: dict[str, Schema] = {}
-    for name, operation in OPERATIONS.items():
-        paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(name, operation)
+    for route in routes:
+        if route.body and "query" in route.body.__struct_fields__:
+            either = {"anyOf": [{"type": "string"}, reference(Query)]}
+            schemas[route.body.__name__]["properties"]["query"] = either
+        for path in route.paths:
+            paths.setdefault(path, {})[route.method.lower()] = _operation(route, path)
     return {
         "openapi": "3.1.0",
         "info": info("Evitrail", "With no keys, the server is on loopback and needs none."),
@@ -48,22 +57,25 @@ def document() -> Schema:
     }
 
 
-def _operation(name: str, operation: Operation) -> Schema:
+def _operation(route: Route, path: str) -> Schema:
     described = {
-        "operationId": name,
-        "summary": operation.summary,
-        "description": f"Needs the role `{operation.role}`." if operation.role else "Needs no key.",
-        "security": [{"key": []}, {}] if operation.role else [],
-        "responses": _responses(operation),
+        "operationId": route.name if path == route.path else f"{route.name}_in_collection",
+        "summary": route.summary,
+        "description": f"Needs the role `{route.role}`." if route.role else "Needs no key.",
+        "security": [{"key": []}, {}] if route.role else [],
+        "parameters": _path_parameters(path) + _query_parameters(route.parameters),
+        "responses": _responses(route, path),
     }
-    if operation.body:
-        described["requestBody"] = {"required": True, "content": _body(operation.body)}
-    if operation.parameters:
-        described["parameters"] = _parameters(operation.parameters)
+    if body := route.body or route.raw_body:
+        described["requestBody"] = {"required": True, "content": _body(body)}
     return described
 
 
-def _body(kind: type) -> Schema:
+def _body(kind: type | str) -> Schema:
+    if kind == "application/json":
+        return _json({"type": "object"})
+    if isinstance(kind, str):
+        return {kind: {"schema": {"type": "string", "format": "binary"}}}
     if kind not in _WRAPPERS:
         return _json(reference(kind))
     array = {"type": "array", "items": reference(kind)}
@@ -77,31 +89,40 @@ def _body(kind: type) -> Schema:
     return _json({"anyOf": [reference(kind), array, wrapped]}) | {"application/x-ndjson": lines}
 
 
-def _parameters(kind: type) -> list[Schema]:
-    fields = msgspec.json.schema(kind)["$defs"][kind.__name__]["properties"]
+def _path_parameters(path: str) -> list[Schema]:
+    text = {"in": "path", "required": True, "schema": {"type": "string", "minLength": 1}}
+    names = re.findall(r"\{(\w+)\}", path)
+    return [{"name": name} | text | _IN_PATH.get(name, {}) for name in names]
+
+
+def _query_parameters(kind: Any) -> list[Schema]:
+    if kind is None:
+        return []
+    required = {field.encode_name for field in fields(kind) if field.required}
     return [
-        {"name": name, "in": "query", "schema": schema.get("anyOf", [schema])[0]}
-        for name, schema in fields.items()
+        {"name": name, "in": "query", "required": name in required}
+        | ({"content": _json(schema)} if schema.get("type") == "object" else {"schema": schema})
+        for name, schema in parameter_schemas(kind).items()
     ]
 
 
-def _responses(operation: Operation) -> Schema:
-    gives = operation.gives
+def _responses(route: Route, path: str) -> Schema:
+    gives = route.gives
     content: Any = {gives: {}} if isinstance(gives, str) else _json(reference(gives))
-    responses = {"200": {"description": operation.summary, "content": content}}
-    if operation.role is None:
+    responses = {"200": {"description": route.summary, "content": content}}
+    if route.role is None:
         return responses | {
             "403": _refusal(403),
             "503": {"description": "Queries can't be answered.", "content": content},
         }
-    if operation.body in _WRAPPERS:
-        responses["422"] = {
-            "description": "Some were rejected, and the rest stored.",
-            "content": content,
-        }
-    possible = _REFUSALS.keys() - (set() if operation.body else {408, 413})
-    possible -= set() if operation.path == "/v1/why" else {404}
-    return responses | {str(status): _refusal(status) for status in sorted(possible)}
+    possible = _REFUSALS.keys() - (set() if route.body or route.raw_body else {408, 413})
+    possible -= set() if "{" in path else {404}
+    responses |= {str(status): _refusal(status) for status in possible}
+    for status, meaning in route.statuses.items():
+        is_problem = status >= 400 and status != 422
+        body = _json(reference(Problem)) if is_problem else content
+        responses[str(status)] = {"description": meaning, "content": body}
+    return dict(sorted(responses.items()))
 
 
 def _refusal(status: int) -> Schema:

@@ -14,11 +14,11 @@ from evitrail.http_settings import Http
 from evitrail_workers.backend import backend_for
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.config.config import Config
-from evitrail_workers.interfaces.http.api import Api
 from evitrail_workers.interfaces.http.app import build_app
 from evitrail_workers.interfaces.http.guard import is_loopback
 from evitrail_workers.interfaces.http.keys import Keyring
 from evitrail_workers.interfaces.http.port import Port
+from evitrail_workers.interfaces.http.routing import ServerState
 from evitrail_workers.models import watchdog
 from evitrail_workers.streams import liveness
 
@@ -40,8 +40,8 @@ def serve(config: Config, *, is_replica: bool = False, needs_key: bool = False) 
         # A taken port is told at once, though this listens only when the models are warm.
         port.check()
         backend = backend_for(config)
-        api = Api(backend, lambda: server.should_exit)
-        server: _Server = _Server(_uvicorn_config(build_app(api, keyring, settings)), port)
+        state = ServerState(backend, lambda: server.should_exit)
+        server: _Server = _Server(_uvicorn_config(build_app(state, keyring)), port)
         uvloop.run(_serve(server, backend, port))
 
 
