@@ -175,6 +175,7 @@ class Shortlist(Struct, kw_only=True):
     embedder: str = ""
     searched: int = 0
     reason: Reason | None = None
+    warnings: list[str] = []
 
 
 class Ordering(Struct):
@@ -193,6 +194,7 @@ class Chosen(Struct):
     reason: Reason | None = None
     support: Support | None = None
     next_offset: int | None = None
+    warnings: list[str] = []
 
 
 class Window(Struct):

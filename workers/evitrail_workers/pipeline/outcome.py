@@ -25,6 +25,7 @@ def result_of(envelope: Envelope, ending: Ending | None = None) -> Result:
     )
     if source := envelope.chosen or envelope.shortlist:
         result.revision = source.revision
+        result.warnings = source.warnings
         result.reason = None if ending else source.reason
     if ending:
         result.status, result.error, result.retry_after_ms = ending
