@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 from evitrail.answers import feedback_from_answer
+from evitrail.corpus import Deletion, DocumentPage, ListedDocument, StoredDocument, Uploaded
 from evitrail.documents import Document, NotStored, Receipt
-from evitrail.errors import EvitrailError, InvalidInput, Unavailable
+from evitrail.errors import EvitrailError, Forbidden, InvalidInput, NotFound, Unavailable
+from evitrail.explanations import Explanation
 from evitrail.feedback import Feedback, FeedbackNotStored, FeedbackReceipt
 from evitrail.queries import Query, Turn
 from evitrail.results import Evidence, Result, Span
@@ -15,20 +17,28 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncClient",
     "Client",
+    "Deletion",
     "Document",
+    "DocumentPage",
     "Evidence",
     "EvitrailError",
+    "Explanation",
     "Feedback",
     "FeedbackNotStored",
     "FeedbackReceipt",
+    "Forbidden",
     "InvalidInput",
+    "ListedDocument",
+    "NotFound",
     "NotStored",
     "Query",
     "Receipt",
     "Result",
     "Span",
+    "StoredDocument",
     "Turn",
     "Unavailable",
+    "Uploaded",
     "feedback_from_answer",
 ]
 

@@ -6,10 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from msgspec import structs
 
+from evitrail.calls import Call
+from evitrail.corpus import ListedDocument
 from evitrail.documents import Document, NotStored, Receipt, parse_document
 from evitrail.errors import InvalidInput
 from evitrail.feedback import (
@@ -21,10 +23,12 @@ from evitrail.feedback import (
     parse_feedback,
     rejected,
 )
+from evitrail.operations import PAGE_DOCUMENTS, Operations
+from evitrail.operations import QueryEvent as QueryEvent
 from evitrail.queries import Query, parse_query
 from evitrail.results import Result
 
-QueryEvent = Mapping[str, Any] | Query
+T = TypeVar("T")
 DocumentEvent = Mapping[str, Any] | Document
 OnReceipt = Callable[[Receipt], None]
 
@@ -34,7 +38,7 @@ _BATCH_CHARACTERS = 8_000_000
 _BATCH_FEEDBACK = 500
 
 
-class BaseClient(ABC):
+class BaseClient(Operations, ABC):
     """The blocking methods of `Client` and `Embedded`. One client serves any number of threads."""
 
     @abstractmethod
@@ -43,6 +47,14 @@ class BaseClient(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def collection(self, name: str) -> Self:
+        """A client of another collection. It shares this one's connections, and closes with it."""
+
+    @abstractmethod
+    def perform(self, call: Call[T]) -> T:
+        """Runs one of `Operations`, or an operator's call."""
 
     @abstractmethod
     def send(self, event: QueryEvent) -> Result:
@@ -70,6 +82,21 @@ class BaseClient(ABC):
 
     def delete(self, *ids: str | Iterable[str]) -> list[Receipt]:
         return self.ingest(deletions(ids))
+
+    def all_documents(self, **conditions: Any) -> Iterator[ListedDocument]:
+        """Every page of `documents`, which takes the same `filter`, `search` and `principals`."""
+        page = None
+        while page is None or page.next:
+            cursor = page.next if page else None
+            page = self.documents(limit=PAGE_DOCUMENTS, cursor=cursor, **conditions)
+            yield from page.documents
+
+    def export(self) -> Iterator[Document]:
+        """The events that rebuild the collection when they are ingested."""
+        page = None
+        while page is None or page.next:
+            page = self.export_page(page.next if page else None)
+            yield from page.documents
 
     def submit(self, event: QueryEvent) -> Future[Result]:
         """Starts a query. A client that can't have several in flight also finishes it."""

@@ -10,20 +10,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from evitrail.base_client import BaseClient
+from evitrail.calls import Call
 from evitrail.documents import Document, Receipt
 from evitrail.errors import InvalidInput, Unavailable
+from evitrail.explanations import Explanation
 from evitrail.queries import Query
 from evitrail.results import Result
 from evitrail.topology import Topology
 from evitrail.traces import TraceEntry
+from evitrail_workers.backend import operations
 from evitrail_workers.config.config import Config
 from evitrail_workers.streams.monitor import Monitor, Status
 
 if TYPE_CHECKING:
-    from evitrail.explanations import Explanation
     from evitrail_workers.diagnosis.drafts.draft import Draft
     from evitrail_workers.diagnosis.gaps.report import GapReport
     from evitrail_workers.diagnosis.replay.report import ReplayReport
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from evitrail_workers.traces.log import FinishedRequest, TraceLog
     from evitrail_workers.traces.totals import Totals
 
+T = TypeVar("T")
 Health = Literal["ok", "degraded", "unavailable"]
 TraceListener = Callable[[list[TraceEntry]], None]
 
@@ -56,6 +59,28 @@ class Backend(BaseClient):
 
     def close(self) -> None:
         self._close_if_opened("_trace_log", "store")
+
+    @property
+    def collection_name(self) -> str:  # type: ignore[override]
+        return self.config.collection
+
+    def collection(self, name: str) -> Self:
+        if name != self.collection_name:
+            raise InvalidInput("this backend serves one collection")
+        return self
+
+    def perform(self, call: Call[T]) -> T:
+        if self.reaches_store:
+            # As another process would get them, so that each accepts the same arguments.
+            arguments = operations.decode(call.encode()).arguments
+            answer = operations.run(self, call.name, arguments)
+        else:
+            answer = self._perform_elsewhere(call)
+        call.check(answer)
+        return answer
+
+    def _perform_elsewhere(self, call: Call[T]) -> T:
+        raise NotImplementedError
 
     # Ask and write, from a server's event loop.
 
@@ -96,13 +121,13 @@ class Backend(BaseClient):
 
     # Read.
 
-    def documents(self, search: str = "") -> Iterator[tuple["Record", int]]:
+    def documents(self, search: str = "") -> Iterator[tuple["Record", int]]:  # type: ignore[override]
         """Live documents whose id or title holds `search`, each with its number of chunks."""
         from evitrail_workers.store.reads import listing
 
         return listing(self.store, search)
 
-    def document(self, id: str) -> Document:
+    def document(self, id: str) -> Document:  # type: ignore[override]
         """With its text. An id that was never stored has none."""
         from evitrail_workers.store.reads import load_documents
 
@@ -110,14 +135,12 @@ class Backend(BaseClient):
 
     def chunks(self, id: str) -> list["Chunk"]:
         """A document's chunks in the serving generation, in order."""
-        from evitrail_workers.store.reads import load_chunks
+        from evitrail_workers.store.records import Chunk
 
-        return load_chunks(self.store, self.store.state().generation, [id])[id]
+        return self.perform(Call("chunks", list[Chunk], id=id))
 
     def records(self, ids: Sequence[str]) -> dict[str, "Record"]:
-        from evitrail_workers.store.reads import load_records
-
-        return load_records(self.store, ids)
+        return self.catalog.records(ids)
 
     def export(self) -> Iterator[Document]:
         from evitrail_workers.store.feedback import with_feedback
@@ -126,30 +149,27 @@ class Backend(BaseClient):
         self.require_store()
         return with_feedback(self.store, export(self.store))
 
-    def why(
+    def why(self, document: str, question: Any = None, **options: Any) -> Explanation:
+        if options.keys() & {"ask", "past"}:
+            return self.explain(document, question, **options)
+        return super().why(document, question, **options)
+
+    def explain(
         self,
         document: str,
         query: Query,
         *,
         ask: Callable[[Query], Result] | None = None,
-        as_reader: bool = False,
-        scope: dict[str, Any] | None = None,
         **options: Any,
-    ) -> "Explanation":
-        """Names the stage that lost a document, given by id, title or file name. See `explain`."""
+    ) -> Explanation:
+        """`why` for a server, which sends the queries and limits the answer. See `explain`."""
         from evitrail_workers.diagnosis.why.explain import explain
-        from evitrail_workers.diagnosis.why.lookup import find_document
-        from evitrail_workers.store.passages import Access
 
         self.require_store()
-        reader = Access(query.principals, scope) if as_reader else None
-        id = find_document(self.store, document, reader)
         if ask is None:
             self.open()
             ask = self.send
-        return explain(
-            ask, self.store, self.topology, id, query, as_reader=as_reader, scope=scope, **options
-        )
+        return explain(ask, self.store, self.topology, document, query, **options)
 
     # Status.
 
@@ -212,8 +232,8 @@ class Backend(BaseClient):
 
         return draft_labels(self, **options)
 
-    def trace_of(self, request: str) -> list[TraceEntry]:
-        return self._current_log(wait=True).entries(request)
+    def trace_of(self, request: str, *, wait: bool = True) -> list[TraceEntry]:
+        return self._current_log(wait=wait).entries(request)
 
     def totals(self, *, wait: bool = False) -> tuple[dict[str, "Totals"], int]:
         """The totals by stage, and how many spans were missed."""
@@ -238,11 +258,19 @@ class Backend(BaseClient):
     def store(self) -> "Store":
         return self._open_store()
 
-    @cached_property
+    @property
+    def reaches_store(self) -> bool:
+        """If not, a worker or the server runs what needs the store."""
+        return True
+
+    @property
     def catalog(self) -> "Catalog":
         from evitrail_workers.store.catalog import Catalog
 
-        return Catalog.of(self.store)
+        def look_up(name: str, argument: list[str]) -> Any:
+            return self._perform_elsewhere(Call("look_up", object, name=name, argument=argument))
+
+        return Catalog.of(self.store) if self.reaches_store else Catalog(look_up)
 
     @property
     def place(self) -> str:

@@ -4,28 +4,23 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import evitrail
-from evitrail.base_client import DocumentEvent, QueryEvent
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.connection import connected
-from evitrail.documents import Document, Receipt
 from evitrail.errors import InvalidInput, Unavailable
-from evitrail.feedback import FeedbackEvents, FeedbackReceipt
 from evitrail.overrides import differences, is_query_time, resolve, spelling
-from evitrail.queries import Query
-from evitrail.results import Result
 from evitrail.retrievers import SUPPLEMENTARY
 from evitrail.streams import Beat, Keys
 from evitrail.topology import Topology
-from evitrail_workers.backend import redis_of
+from evitrail_workers.backend import operations, redis_of
 from evitrail_workers.backend.base import Backend, Health, TraceListener
+from evitrail_workers.backend.remote import ClientType, Remote
 from evitrail_workers.config.config import Config
 from evitrail_workers.streams.monitor import LOCAL_SETTINGS, Monitor, Status
 from evitrail_workers.streams.up_state import UpState
@@ -49,12 +44,13 @@ def connect(
     home: str | Path | None = None,
     topology: str | Path | None = None,
     store_url: str | None = None,
+    collection: str = DEFAULT_COLLECTION,
 ) -> Backend:
     """`Embedded`'s methods for running workers. It returns once they are ready.
 
     `url` defaults to EVITRAIL_REDIS_URL, or else to the Redis of the data folder's `evitrail up`.
     """
-    config = Config.load(topology, settings, home=home, store_url=store_url)
+    config = Config.load(topology, settings, home=home, store_url=store_url, collection=collection)
     config = replace(config, redis_url=url or config.redis_url)
     url, name = redis_of(config)
     if url is None:
@@ -64,51 +60,25 @@ def connect(
     return backend
 
 
-class OnStreams(Backend):
+def answering_calls(config: Config, url: str) -> Callable[[bytes, str], bytes]:
+    """How an ingest worker answers the calls stream. Its own queries and writes go by streams."""
+    backend = OnStreams(config, url, config.topology.name)
+    backend.topology = config.topology
+    backend.query_settings = {}
+    return partial(operations.reply_to, backend)
+
+
+class OnStreams(Remote):
     mode = "on streams"
-    # Enough to feed many workers.
-    batch_characters = 8_000_000
 
     def __init__(self, config: Config, url: str, name: str) -> None:
-        self.config = config
+        super().__init__(config)
         self._url = url
         self._name = name
 
-    def open(self) -> None:
-        self._client.open()
-
-    def close(self) -> None:
-        self._close_if_opened("_client")
-        super().close()
-
-    def send(self, event: QueryEvent) -> Result:
-        return self._client.send(event)
-
-    def submit(self, event: QueryEvent) -> Future[Result]:
-        return self._client.submit(event)
-
-    def ingest(self, documents: Iterable[DocumentEvent], **options: Any) -> list[Receipt]:
-        return self._client.ingest(documents, **options)
-
-    def feedback(self, events: FeedbackEvents, *, check: bool = True) -> list[FeedbackReceipt]:
-        return self._client.feedback(events, check=check)
-
-    def serving(self, *, warm: bool) -> "evitrail.AsyncClient":
-        return self._async_client
-
-    async def send_async(self, query: Query) -> Result:
-        return await self._async_client.send(query)
-
-    async def ingest_async(self, documents: Sequence[Document]) -> list[Receipt]:
-        return await self._async_client.ingest(documents, check=False)
-
-    @cached_property
-    def _client(self) -> "evitrail.Client":
-        return evitrail.Client(self._url, name=self._name, settings=self.query_settings)
-
-    @cached_property
-    def _async_client(self) -> "evitrail.AsyncClient":
-        return evitrail.AsyncClient(self._url, name=self._name, settings=self.query_settings)
+    def _connect(self, kind: type[ClientType]) -> ClientType:
+        settings = self.query_settings
+        return kind(self._url, collection=self.collection_name, name=self._name, settings=settings)
 
     @contextmanager
     def monitor(self) -> Iterator[Monitor]:
@@ -166,15 +136,22 @@ class OnStreams(Backend):
         is_local = UpState(self.config.home).running()
         return super().place if is_local else f"the deployment {self._name!r}"
 
-    @cached_property
+    @property
+    def reaches_store(self) -> bool:
+        """Workers that have yet to open their store don't make this host create one."""
+        if self.config.lacks_store:
+            return False
+        try:
+            self.store  # noqa: B018
+        except Unavailable:
+            return False
+        return True
+
+    @property
     def catalog(self) -> "Catalog":
-        """A host that can't reach the workers' store asks an ingest worker."""
         from evitrail_workers.streams.lookups import remote_catalog
 
-        try:
-            return super().catalog
-        except Unavailable:
-            return remote_catalog(self._url, self._name)
+        return super().catalog if self.reaches_store else remote_catalog(self._url, self._name)
 
     def _open_store(self) -> "Store":
         theirs = {beat.store for beat in self._workers() if beat.store}
@@ -193,6 +170,8 @@ class OnStreams(Backend):
     @cached_property
     def topology(self) -> Topology:  # type: ignore[override]
         """The workers'. It waits for those that are loading, as a query would miss its deadline."""
+        if self._owner:
+            return self._owner.topology
         give_up_at = time.monotonic() + _WORKERS_APPEAR_SECONDS
         has_told = False
         with self.monitor() as monitor:
@@ -214,6 +193,8 @@ class OnStreams(Backend):
     @cached_property
     def query_settings(self) -> dict[str, Any]:  # type: ignore[override]
         """Query-time overrides travel with each request. Any other must be the workers'."""
+        if self._owner:
+            return self._owner.query_settings
         config = self.config
         different = {
             key: value
