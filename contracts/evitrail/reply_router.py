@@ -153,16 +153,20 @@ class ReplyRouter:
         untrimmed = 0
         while True:
             found = await reader.call("XREAD", "BLOCK", _BLOCK_MS, "STREAMS", stream, last_read)
-            for last_read, fields in found[0][1] if found else ():  # noqa: B007
-                self._deliver(pairs(fields))
+            for last_read, fields in found[0][1] if found else ():
+                call = self._deliver(pairs(fields))
                 untrimmed += 1
+                # Such a reply can hold megabytes of documents' text.
+                if call and call.stream == self._keys.calls:
+                    await reader.call("XDEL", stream, last_read)
             if not found and self._calls:
                 await asyncio.to_thread(check_primary, self._url, self._located, self._keys)
             if untrimmed >= _TRIM_EVERY:
                 await reader.call("XTRIM", stream, "MINID", last_read)
                 untrimmed = 0
 
-    def _deliver(self, fields: dict[bytes, bytes]) -> None:
+    def _deliver(self, fields: dict[bytes, bytes]) -> Call | None:
         call = self._calls.pop(fields.get(b"tag", b""), None)
         if call and not call.reply.done():
             call.reply.set_result(fields[b"data"])
+        return call

@@ -15,6 +15,7 @@ Positive = Annotated[int, Meta(ge=1)]
 Shards = Annotated[int, Meta(ge=1, le=256)]
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
 ImportPath = Annotated[str, Meta(pattern=r"^[\w.]+:[\w.]+$")]
+SnapshotUrl = Annotated[str, Meta(pattern=r"^(/[^\0]+|s3://[\w.-]+(/[\w./-]*)?)\Z")]
 
 
 class Corpus(Section, frozen=True):
@@ -30,6 +31,10 @@ class Corpus(Section, frozen=True):
     exact_up_to: Positive = 50_000
     # Deleted and replaced text is erased from Evitrail's files within this time.
     erase_hours: Annotated[float, Meta(gt=0)] = 24
+    # A shared folder, or s3://BUCKET/PREFIX, through which hosts share their snapshots.
+    snapshot_url: SnapshotUrl | None = None
+    # The most collections that one process keeps open. Others open on their next use.
+    open_collections: Positive = 100
 
 
 class Pool(Section, frozen=True):
