@@ -4,12 +4,14 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 import redis
 
 from evitrail import wire
 from evitrail.base_client import OnReceipt
+from evitrail.calls import Call as OperationCall
 from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.documents import Document, Receipt
 from evitrail.errors import Unavailable
@@ -19,11 +21,14 @@ from evitrail.reply_router import Call, RedisFull, ReplyRouter
 from evitrail.results import Result, Status
 from evitrail.streams import Keys, live_workers, milliseconds, pairs
 
+T = TypeVar("T")
+
 _GRACE_SECONDS = 1.0
 _RETRY_AFTER_MS = 1_000
 # Ingest gives up after this long with no Redis, or with no ingest worker.
 _PATIENCE_SECONDS = 30
 _CHECK_SECONDS = 1.0
+_WAITING = "; the events wait in Redis for one"
 _RESULT = msgspec.msgpack.Decoder(Result)
 _RECEIPT = msgspec.msgpack.Decoder(Receipt)
 _FEEDBACK_RECEIPT = msgspec.msgpack.Decoder(FeedbackReceipt)
@@ -108,17 +113,18 @@ class StreamTransport:
             for call in calls:
                 self._router.forget(call)
 
-    async def call(self, data: bytes, collection: str = DEFAULT_COLLECTION) -> bytes:
-        """An ingest worker's reply to an entry on the calls stream."""
+    async def perform(self, call: OperationCall[T], collection: str) -> T:
+        """Has an ingest worker run an operation."""
         await self._router.open()
-        calls = [self._router.send(self._keys.calls, collection=collection, data=data)]
+        calls = [self._router.send(self._keys.calls, collection=collection, data=call.encode())]
         try:
-            return await self._receipt(calls, 0)
+            reply = await self._receipt(calls, 0)
         except BaseException:
             await self._withdraw(calls[0])
             raise
         finally:
             self._router.forget(calls[0])
+        return call.answer_in(reply)
 
     async def _receipt(self, calls: list[Call], at: int) -> bytes:
         give_up_at = time.monotonic() + _PATIENCE_SECONDS
@@ -138,7 +144,8 @@ class StreamTransport:
                 self._send_refused_again(calls)
             if time.monotonic() > give_up_at:
                 raise cause or Unavailable(
-                    "no ingest worker is running; the events wait in Redis for one"
+                    "no ingest worker is running"
+                    + (_WAITING if call.stream != self._keys.calls else "")
                 )
 
     def _send_refused_again(self, calls: list[Call]) -> None:

@@ -56,7 +56,7 @@ def transport_for(url: str | None, key: str | None, name: str) -> Transport:
         raise InvalidInput("a key needs the server's http:// or https:// URL; Redis checks no keys")
     from evitrail.stream_transport import StreamTransport
 
-    return StreamTransport(url, name)  # type: ignore[return-value,unused-ignore]
+    return StreamTransport(url, name)
 
 
 def is_http(url: str) -> bool:

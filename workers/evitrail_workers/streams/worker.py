@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
@@ -25,6 +25,7 @@ from evitrail_workers.store.erasure_schedule import ErasureSchedule
 from evitrail_workers.store.reads import load_documents
 from evitrail_workers.store.resources import Resources
 from evitrail_workers.streams import liveness
+from evitrail_workers.streams.call_consumer import CallConsumer, Perform
 from evitrail_workers.streams.collector import Collector
 from evitrail_workers.streams.consumer import Consumer
 from evitrail_workers.streams.document_consumer import DocumentConsumer
@@ -50,10 +51,11 @@ _RECONNECT_POLL_SECONDS = 0.05
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
-def run_worker(config: Config, url: str, part: str, replicas: int = 1) -> None:
+def run_worker(config: Config, url: str, part: str, replicas: int = 1, *, perform: Perform) -> None:
     """Redis must answer at the start. After a crash, others take over when the lease ends.
 
-    `replicas` is how many are expected on this host, until their heartbeats tell.
+    `replicas` is how many are expected on this host, until their heartbeats tell. An ingest worker
+    answers clients' calls with `perform`.
     """
     check_part(config.topology, part)
     os.nice(_NICENESS.get(part, 0))
@@ -73,7 +75,7 @@ def run_worker(config: Config, url: str, part: str, replicas: int = 1) -> None:
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             heartbeat.announce_ready()
             liveness.announce_ready()
-            with _beside(consumer, heartbeat, config, resources):
+            with _beside(consumer, heartbeat, config, resources, perform):
                 _serve(consumer, heartbeat)
 
 
@@ -104,20 +106,26 @@ def _consumer(part: str, config: Config, resources: Resources, cleanup: ExitStac
 
 @contextmanager
 def _beside(
-    consumer: Consumer, heartbeat: Heartbeat, config: Config, resources: Resources
+    consumer: Consumer, heartbeat: Heartbeat, config: Config, resources: Resources, perform: Perform
 ) -> Iterator[None]:
-    """Runs what some workers do on another thread, until their consumer stops."""
+    """Runs what some workers do on other threads, until their consumer stops."""
+    work: list[Callable[[], None]] = []
     if isinstance(consumer, SupplementConsumer):
-        work = partial(consumer.follow_store, heartbeat.beat_now)
+        work.append(partial(consumer.follow_store, heartbeat.beat_now))
     elif consumer.part == "ingest":
-        work = partial(_serve, FeedbackConsumer(consumer, config, resources), heartbeat)
-    else:
-        yield
-        return
-    thread = threading.Thread(target=work, name="beside", daemon=True)
-    thread.start()
+        work.append(partial(_serve, FeedbackConsumer(consumer, config, resources), heartbeat))
+        work.append(partial(_serve_calls, CallConsumer(consumer, perform), heartbeat))
+    threads = [threading.Thread(target=each, name="beside", daemon=True) for each in work]
+    for thread in threads:
+        thread.start()
     yield
-    thread.join(_BESIDE_SECONDS)
+    for thread in threads:
+        thread.join(_BESIDE_SECONDS)
+
+
+def _serve_calls(consumer: CallConsumer, heartbeat: Heartbeat) -> None:
+    _serve(consumer, heartbeat)
+    consumer.drain()
 
 
 def _drain_on_signal(consumer: Consumer, beat: Beat) -> None:

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from evitrail.errors import EvitrailError, InvalidInput
 from evitrail_workers.backend import redis_of
+from evitrail_workers.backend.on_streams import answering_calls
 from evitrail_workers.config.config import Config
 from evitrail_workers.interfaces.cli.output import note
 from evitrail_workers.streams.supervisor import REFUSED
@@ -32,7 +33,7 @@ def run(arguments: Namespace, config: Config) -> None:
     if arguments.name == "http":
         _serve_http(config, url)
     else:
-        run_worker(config, url, arguments.name)
+        run_worker(config, url, arguments.name, perform=answering_calls(config, url))
 
 
 def supervised(config: Config, url: str, part: str, replicas: int) -> None:
@@ -48,7 +49,7 @@ def supervised(config: Config, url: str, part: str, replicas: int) -> None:
             has_keys = bool(config.topology.http.keys or current.topology.http.keys)
             _serve_http(current, url, needs_key=UpState(config.home).has_had_keys(has_keys))
         else:
-            run_worker(config, url, part, replicas)
+            run_worker(config, url, part, replicas, perform=answering_calls(config, url))
     except EvitrailError as error:
         note(f"evitrail: {part}: {error}")
         sys.exit(REFUSED)
