@@ -1,4 +1,4 @@
-"""What Evitrail can do, and the one choice of whether that runs on streams or in process."""
+"""What Evitrail can do, and the one choice of where that runs."""
 
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,14 @@ if TYPE_CHECKING:
 
 
 def backend_for(config: Config) -> "Backend":
-    """On streams if there is a Redis to use, and otherwise in process. It opens nothing yet."""
+    """Through a server if one is named, on streams if there is a Redis, and else in process.
+
+    It opens nothing yet.
+    """
+    if config.server_url:
+        from evitrail_workers.backend.through_server import ThroughServer
+
+        return ThroughServer(config)
     url, name = redis_of(config)
     if url is None:
         from evitrail_workers.backend.embedded import Embedded

@@ -35,12 +35,22 @@ COMMANDS = {
     "dead": "list and requeue dead letters",
     "serve": "serve the HTTP API and the trace explorer",
     "mcp": "serve search to an MCP client",
+    "keys": "list, add and remove the HTTP server's keys",
+    "collections": "list, add and remove collections",
     "init": "write a topology.yaml",
     "schema": "print JSON Schemas",
     "export": "print the corpus as JSON Lines",
     "reindex": "rebuild with another embedder or chunking, promote it, or roll back",
     "models": "download and prepare the models",
 }
+# Those that read or write one collection's documents, feedback or requests take `--collection`.
+_ON_A_COLLECTION = {
+    *("ingest", "delete", "compact", "docs", "export", "reindex", "feedback", "stats"),
+    *("ask", "why", "requests", "gaps", "labels", "replay", "eval", "tune", "stage", "mcp"),
+}
+# Those that can do their work through an HTTP server take `--server` and `--key`.
+_THROUGH_A_SERVER = (_ON_A_COLLECTION - {"stage"}) | {"status", "collections", "keys"}
+_WITH_A_VALUE = ("--topology", "--collection", "--server", "--key")
 INTERRUPTED = 130
 
 
@@ -74,27 +84,28 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         prog="evitrail",
         description="Cited evidence within a token budget, and the reason for every miss.",
     )
-    _add_common(parser, "first_")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    before = ["", *argv]
     chosen = next(
         (
             word
             for at, word in enumerate(argv)
-            if word in COMMANDS and argv[at - 1 : at] != ["--topology"]
+            if word in COMMANDS and before[at] not in _WITH_A_VALUE
         ),
         None,
     )
+    _add_common(parser, "first_", chosen)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name == chosen:
             module = import_module(f"{__name__}.{name}")
             module.configure(command)
-            _add_common(command, "")
+            _add_common(command, "", name)
             command.set_defaults(run=module.run)
     return parser.parse_args(argv)
 
 
-def _add_common(parser: argparse.ArgumentParser, prefix: str) -> None:
+def _add_common(parser: argparse.ArgumentParser, prefix: str, command: str | None) -> None:
     """These may stand before the command or after it."""
     parser.add_argument(
         "--topology",
@@ -110,6 +121,22 @@ def _add_common(parser: argparse.ArgumentParser, prefix: str) -> None:
         default=[],
         help="override one setting",
     )
+    add = parser.add_argument
+    if command in _ON_A_COLLECTION:
+        add("--collection", dest=f"{prefix}in_collection", metavar="NAME", help="default: default")
+    if command in _THROUGH_A_SERVER:
+        add(
+            "--server",
+            dest=f"{prefix}server",
+            metavar="URL",
+            help="work through this HTTP server; default: EVITRAIL_URL",
+        )
+        add(
+            "--key",
+            dest=f"{prefix}server_key",
+            metavar="KEY",
+            help="for that server; default: EVITRAIL_KEY, which other users can't see",
+        )
 
 
 def _log_to_stderr() -> None:

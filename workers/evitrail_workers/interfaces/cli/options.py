@@ -1,18 +1,46 @@
 """Options that several commands share."""
 
+import os
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from evitrail import wire
 from evitrail.errors import InvalidInput
+from evitrail.transport import KEY_VARIABLE, URL_VARIABLE, is_http
 from evitrail_workers.config.config import Config
 
 
 def load_config(arguments: Namespace) -> Config:
     settings = parse_settings([*arguments.first_set, *arguments.set])
-    return Config.load(arguments.topology or arguments.first_topology, settings)
+    config = Config.load(arguments.topology or arguments.first_topology, settings)
+    if (collection := _stated(arguments, "in_collection")) is not None:
+        config = config.in_collection(collection)
+    return _with_server(config, arguments) if hasattr(arguments, "server") else config
+
+
+def _with_server(config: Config, arguments: Namespace) -> Config:
+    url = _stated(arguments, "server")
+    key = _stated(arguments, "server_key")
+    if url is None:
+        url = os.environ.get(URL_VARIABLE) or None
+    if url is None:
+        if key is not None:
+            raise InvalidInput(f"--key needs a server: give --server URL, or set {URL_VARIABLE}")
+        return config
+    if not is_http(url):
+        raise InvalidInput(f"--server and {URL_VARIABLE} take an http:// or https:// URL")
+    if key is None:
+        key = os.environ.get(KEY_VARIABLE) or None
+    return replace(config, server_url=url, key=key)
+
+
+def _stated(arguments: Namespace, name: str) -> str | None:
+    """An option may stand before the command or after it. An empty one still counts."""
+    later = getattr(arguments, name, None)
+    return getattr(arguments, f"first_{name}", None) if later is None else later
 
 
 def parse_settings(assignments: list[str]) -> dict[str, Any]:
