@@ -9,7 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from evitrail_workers.text.structure import Piece, PieceKind, is_finished, orphans, pieces_of
+from evitrail_workers.text.structure import (
+    Piece,
+    PieceKind,
+    is_entry,
+    is_finished,
+    orphans,
+    pieces_of,
+)
 
 Spans = list[tuple[int, int]]
 
@@ -122,7 +129,10 @@ class Excerpts:
         if piece.parent is not None:
             yield piece.parent
         is_sentence = piece.kind in (PieceKind.SENTENCE, PieceKind.DEFINITION)
-        if at and is_sentence and _REFERS_BACK.match(self._text, piece.start):
+        refers_back = _REFERS_BACK.match(self._text, piece.start) and not is_entry(
+            self._text, piece
+        )
+        if at and is_sentence and refers_back:
             yield at - 1
         if at + 1 < len(self._pieces):
             following = self._pieces[at + 1]
@@ -130,7 +140,9 @@ class Excerpts:
                 PieceKind.TERM,
                 PieceKind.LEAD_IN,
             )
-            if introduces or _QUALIFIES_PREVIOUS.match(self._text, following.start):
+            # Terms in a row share one description.
+            is_alias = piece.kind == following.kind == PieceKind.TERM
+            if introduces or is_alias or _QUALIFIES_PREVIOUS.match(self._text, following.start):
                 yield at + 1
 
     def _may_skip(self, before: int, after: int) -> bool:
@@ -138,6 +150,7 @@ class Excerpts:
         second = self._pieces[after]
         return (
             second.kind in (PieceKind.HEADING, PieceKind.TERM, PieceKind.ITEM)
+            or is_entry(self._text, second)
             or (first.kind == PieceKind.HEADING and second.parent == before)
             or (first.kind == second.kind == PieceKind.CODE and second.parent is None)
         )

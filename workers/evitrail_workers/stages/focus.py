@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from evitrail.envelope import Passage, Plan, Shortlist
 from evitrail_workers.stages.excerpts import Excerpts
 from evitrail_workers.text.analyser import analyser_for
+from evitrail_workers.text.entries import entry_at, names_in
 from evitrail_workers.text.sentences import sentence_spans
 
 
 class Focus:
     def __init__(self, shortlist: Shortlist, question: str) -> None:
         self._analyser = analyser_for(shortlist.language)
+        self._names = names_in(question)
         # Without a retriever that counts terms, nobody knows which terms are rare.
         self.weights: Mapping[str, float] = shortlist.term_weights or dict.fromkeys(
             self._analyser.terms(question), 1.0
@@ -21,8 +23,11 @@ class Focus:
         return cls(shortlist, shortlist.question or plan.question)
 
     def scores(self, text: str, excerpts: Excerpts) -> list[float]:
-        """One for each of the text's pieces."""
-        return [self._score(text[piece.start : piece.end]) for piece in excerpts.pieces]
+        """One for each piece. Where the text has an entry that is asked for, only that counts."""
+        pieces = excerpts.pieces
+        if entries := [at for name in self._names if (at := entry_at(text, name)) is not None]:
+            return [float(any(each.start <= at < each.end for at in entries)) for each in pieces]
+        return [self._score(text[piece.start : piece.end]) for piece in pieces]
 
     def shared_terms(self, text: str) -> frozenset[str]:
         return frozenset(self.weights.keys() & self._analyser.terms(text))

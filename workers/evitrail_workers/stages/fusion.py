@@ -12,6 +12,7 @@ from evitrail.topology import split_part
 from evitrail_workers.stages import hops
 from evitrail_workers.stages.budget import extra_depth
 from evitrail_workers.stages.definitions import defining, definitions_first
+from evitrail_workers.stages.entries import entries_for
 from evitrail_workers.stages.focus import Focus
 from evitrail_workers.stages.lifting import with_lifts
 from evitrail_workers.stages.paging import deepened, further_passages
@@ -47,8 +48,11 @@ class FusionStage(Stage):
         scores, lists = with_lifts(_scores(envelope, lists), lists, settings)
         favour = favoured(envelope, lists[0].generation, scores, load, language)
         scores = favour.scores
+        entries = []
         if settings.fusion.exact_first:
+            entries = entries_for(envelope.request.text, scores, lists, load)
             scores = definitions_first(scores, plan, lists, load)
+            scores = scores | dict.fromkeys(entries, max(scores.values(), default=0.0))
         ranking, passages = self._shortlist(envelope, lists, in_order(scores))
         for passage in passages:
             passage.score = scores[passage.chunk_id]
@@ -56,7 +60,7 @@ class FusionStage(Stage):
         favour.mark(passages)
         passages = rescored(passages, envelope)
         if settings.fusion.exact_first:
-            passages = _exact_first(passages, plan)
+            passages = _exact_first(passages, plan, entries)
         passages = in_time_order(envelope, passages, lists, language)
         ranking[: len(passages)] = [passage.chunk_id for passage in passages]
         cut = Cut("shortlist", "rerank.depth", settings.rerank.depth)
@@ -239,9 +243,10 @@ def _add_hits(passages: list[Passage], lists: list[Ranking], request: Request) -
                 shortlisted[id].found_by.append(hit)
 
 
-def _exact_first(passages: list[Passage], plan: Plan) -> list[Passage]:
-    """The definition that was asked for, or else what holds every identifier."""
+def _exact_first(passages: list[Passage], plan: Plan, entries: list[str]) -> list[Passage]:
+    """The definition or entry that was asked for, or else what holds every identifier."""
     exact = defining(passages, plan.variants[0].text)
+    exact = exact or [passage for passage in passages if passage.chunk_id in entries]
     if plan.identifiers and not exact:
         exact = [
             p

@@ -15,7 +15,7 @@ from evitrail_workers.text.normal_forms import PLAIN_LETTERS, normal_form
 from evitrail_workers.text.stopwords import ENGLISH
 
 # Raise it whenever terms change: snapshots made with another version are rebuilt.
-VERSION = 2
+VERSION = 3
 
 IDEOGRAPHIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー"
 UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -43,6 +43,7 @@ _COMMA_GROUPED = regex.compile(r"(?<![\d.]|\d,)[1-9]\d{0,2}(?:,\d\d\d?)*,\d{3}(?
 _DOT_GROUPED = regex.compile(r"(?<![\d.]|\d,)[1-9]\d{0,2}(?:\.\d{3})+(?!\.?\d)")
 _EITHER_GROUPED = regex.compile(f"{_COMMA_GROUPED.pattern}|{_DOT_GROUPED.pattern}")
 _GROUPING_SPACE = regex.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
+_OPTION = regex.compile(r"(?<![^`'\"*(\[|,])--?[A-Za-z][A-Za-z\d]*+(?:-[A-Za-z\d]++)*+")
 _CLUSTER = regex.compile(r"\X")
 _QUALIFIER = regex.compile(r"\s*\([^()]*\)\s*$")
 _LONGEST_CACHED = 64
@@ -82,7 +83,9 @@ class Analyser:
             if (spelt_out := lowered.translate(_SPELT_OUT)) != lowered:
                 known = {*terms, *self._token_terms(lowered)}
                 terms += [term for term in self._token_terms(spelt_out) if term not in known]
-        return tuple(terms)
+        # As written, since `-n` is not `-N`, and `--all` is no stop word.
+        options = _OPTION.findall(word.replace("--[no-]", "--")) if "-" in word else []
+        return (*terms, *(option[:_LONGEST_TERM] for option in options))
 
     def _token_terms(self, word: str) -> list[str]:
         terms: list[str] = []

@@ -50,6 +50,10 @@ _SIGNATURE = re.compile(
 )
 _HEADING = re.compile(r"(#{1,6})[ \t]")
 _MARKER = r"(?:[-*+•]|\(?\d{1,3}(?:\.\d{1,3}){0,4}[.)]|\(?[a-z]\))"
+# As `--help` lists one: indented, and with its description beside it or further in below it.
+_OPTION = re.compile(r"(?<=[ \t]{2})--?\w(?:[^\n]{0,80}?  |[^\n]{0,80}\n {8})")
+# A term of a definition list, with its description below it.
+_TERM_AND_COLON = re.compile(r"(?<![^\n])[^\n]{1,200}\n: ")
 _ITEM = re.compile(rf"{_MARKER}[ \t]|\|")
 _ONLY_MARKER = re.compile(_MARKER)
 _OPENS_WITH_TERM = re.compile(r"[^\n]{1,80}?(?::\s|：| [-–—] |\t)|[*_`]|[^\n]{1,50}\n")
@@ -85,6 +89,11 @@ def orphans(text: str, pieces: list[Piece]) -> int:
     return next((at for at, piece in enumerate(pieces[:-1]) if piece.kind == PieceKind.TERM), 0)
 
 
+def is_entry(text: str, piece: Piece) -> bool:
+    """Whether a piece opens with a term of its own, and so continues nothing."""
+    return any(each.match(text, piece.start, piece.end) for each in (_OPTION, _TERM_AND_COLON))
+
+
 def is_finished(text: str) -> bool:
     """Whether it ends as a sentence does."""
     bare = text.rstrip().rstrip(_CLOSERS)
@@ -108,6 +117,8 @@ def _is_code(block: str) -> bool:
     lines = [line.rstrip() for line in block.split("\n") if line.strip()]
     if _FENCE.match(block) or any(map(_SIGNATURE.match, lines)):
         return True
+    if len(_OPTION.findall(block)) > 1:
+        return False
     is_comment = len(lines) > 1 and all(line.startswith(("# ", "//")) for line in lines[:2])
     marked = sum(bool(_CODE_LINE.search(line)) for line in lines if not is_finished(line))
     return is_comment or 4 * marked >= max(1, len(lines))
@@ -136,6 +147,10 @@ def _prose(text: str, start: int, end: int) -> Iterator[Piece]:
         words = text[first:last].strip()
         margin = _margin(text, first)
         kind = _kind(words, opens_line=margin is not None)
+        if margin and _OPTION.match(text, first):
+            kind = PieceKind.DEFINITION
+            # It belongs to no sentence above it, however far in it is aligned.
+            margin = 0
         is_row = words.startswith("|")
         if margin is not None:
             indent = margin
@@ -170,7 +185,7 @@ def _is_boundary(text: str, opening: int, first: int, last: int, after: int) -> 
         return starts_line
     if is_finished(before):
         return True
-    if _ITEM.match(following) or _HEADING.match(following):
+    if _ITEM.match(following) or _HEADING.match(following) or _OPTION.match(text, last):
         return True
     is_set_off = before.count("\n") > 1 or before.rstrip().endswith(":")
     if text[opening] in "-*•" and _ITEM.match(text, opening):
