@@ -8,9 +8,9 @@ from tests.diagnosis.planting import DIALS, SpitefulReranker, event, ladder, pas
 from tests.support.models import named
 
 from evitrail.errors import InvalidInput
+from evitrail.explanations import Verdict
 from evitrail.model_settings import DEFAULT_EMBEDDER
 from evitrail_workers.diagnosis.fixes import FIXES
-from evitrail_workers.diagnosis.loss import Verdict
 from evitrail_workers.store import tables
 
 RULES = [

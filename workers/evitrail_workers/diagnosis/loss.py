@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from evitrail.explanations import Recall as Recall
 from evitrail.explanations import Verdict
 
 # The verdicts on a target that is in the window.

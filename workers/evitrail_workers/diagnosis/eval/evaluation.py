@@ -47,6 +47,7 @@ class Evaluation:
         self._milliseconds: dict[str, list[float]] = defaultdict(list)
         self._totals: list[float] = []
         self._losses = Counter[Verdict]()
+        self._runs = Counter[str]()
         self._skips = Counter[str]()
         self._resolved: dict[str, Settings] = {}
         self._queries: list[QueryScores] = []
@@ -76,8 +77,9 @@ class Evaluation:
 
     def report(self, labels: str = "") -> Report:
         rows = [query.metrics for query in self._queries]
-        stages = [name for name in self._topology.stage_names if name in self._milliseconds]
+        stages = [name for name in self._topology.stage_names if name in self._runs]
         has_window = self.cases[0].query.until in _WITH_A_WINDOW
+        budgets = {case.query.budget_tokens for case in self.cases}
         return Report(
             metrics=statistics.means(rows),
             intervals={
@@ -88,6 +90,7 @@ class Evaluation:
             labels=labels,
             profile=listed(sorted({case.query.profile for case in self.cases})),
             until=self.cases[0].query.until,
+            budget_tokens=budgets.pop() if len(budgets) == 1 else None,
             revision=max(self._revisions, default=None),
             settings=min(self._settings_hashes) if len(self._settings_hashes) == 1 else None,
             latency_ms=statistics.percentiles(self._totals),
@@ -150,8 +153,11 @@ class Evaluation:
         for span in result.trace:
             slowest[span.stage][span.hop] = max(slowest[span.stage][span.hop], span.elapsed_ms)
         for stage, hops in slowest.items():
-            self._milliseconds[stage].append(sum(hops))
+            self._runs[stage] += 1
             self._skips[stage] += bool(trace.note(stage, "skipped"))
+            # A run that did no work would pass for a fast one.
+            if not (trace.note(stage, "skipped") or trace.note(stage, "passed_over")):
+                self._milliseconds[stage].append(sum(hops))
         if timed := [span for span in result.trace if span.started_at]:
             ended = max(span.started_at + span.elapsed_ms for span in timed)
             self._totals.append(ended - timed[0].started_at + timed[0].queued_ms)
@@ -164,7 +170,7 @@ class Evaluation:
         ]
         loss, target = min(judged, key=lambda pair: pair[0].arrived)
         self._losses[loss.verdict] += 1
-        return Expected(doc_id, loss.verdict, ranks(target, trace))
+        return Expected(doc_id, loss.verdict, ranks(target, trace), loss.stage)
 
     def _stage(self, name: str) -> StageScores:
         ranked = self._passed.get(name)
@@ -173,7 +179,7 @@ class Evaluation:
             name,
             statistics.means(scores.values()),
             statistics.percentiles(self._milliseconds[name]),
-            self._skips[name] / len(self._milliseconds[name]),
+            self._skips[name] / self._runs[name],
         )
 
     def _settings(self, query: Query) -> Settings:

@@ -18,7 +18,7 @@ class StageScores(Struct):
     stage: str
     # Of the documents that the stage passed on. Empty for a stage that ranks nothing.
     metrics: Scores
-    # p50 and p95.
+    # p50 and p95, of the runs that did work. Empty if none did.
     latency_ms: Scores
     # The share of the queries for which it did no work.
     skipped: float = 0.0
@@ -30,6 +30,8 @@ class Expected(Struct):
     doc_id: str
     verdict: str
     ranks: dict[str, int | None]
+    # The stage that lost it, as `why` names it.
+    stage: str | None = None
 
 
 class QueryScores(Struct):
@@ -120,6 +122,8 @@ class Report(Struct, kw_only=True):
     profile: str = "default"
     overrides: dict[str, Any] = {}
     until: str | None = None
+    # The budget that every query stated, if they agree.
+    budget_tokens: int | None = None
     revision: int | None = None
     settings: str | None = None
     latency_ms: Scores = {}

@@ -1,8 +1,6 @@
 """The table of stages in an answer of `why`."""
 
-from evitrail.explanations import Explanation as Explanation
-from evitrail.explanations import Past as Past
-from evitrail.explanations import Step as Step
+from evitrail.explanations import Step
 from evitrail.results import LATER_STAGES
 from evitrail_workers.diagnosis.target import Target
 from evitrail_workers.diagnosis.trace import Trace

@@ -54,10 +54,6 @@ def look_up(store: Store, name: str, reader: Access | None = None) -> Named:
     return Named(name)
 
 
-def find_document(store: Store, name: str, reader: Access | None = None) -> str:
-    return name if (named := look_up(store, name, reader)).chunk_id else named.doc_id
-
-
 def similar_ids(store: Store, name: str, reader: Access | None = None) -> list[str]:
     """The documents whose file name or title is most like `name`, best first."""
     wanted = _stem(name.replace("\0", " "))

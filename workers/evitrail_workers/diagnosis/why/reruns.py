@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from evitrail.errors import InvalidInput, Unavailable
+from evitrail.explanations import Recall
 from evitrail.overrides import override
 from evitrail.queries import DEFAULT_DEADLINE_MS, Query, StopAfter
 from evitrail.results import Result
@@ -19,7 +20,7 @@ from evitrail_workers.diagnosis.changes import (
     retriever_changes,
     settings_of,
 )
-from evitrail_workers.diagnosis.loss import Loss, Recall
+from evitrail_workers.diagnosis.loss import Loss
 from evitrail_workers.diagnosis.target import Target
 from evitrail_workers.diagnosis.trace import Trace
 from evitrail_workers.diagnosis.verdicts import judge

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from evitrail.explanations import Recall
 from evitrail.settings import retriever_key
 from evitrail_workers.diagnosis.changes import NO_BUDGET, ORIGINAL_WORDS, Changes
-from evitrail_workers.diagnosis.loss import Loss, Recall
+from evitrail_workers.diagnosis.loss import Loss
 from evitrail_workers.diagnosis.why.reruns import Reruns
 from evitrail_workers.diagnosis.wording import listed
 

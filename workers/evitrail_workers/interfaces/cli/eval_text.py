@@ -65,8 +65,9 @@ def _judgement(difference: Difference) -> str:
 
 def _heading(report: Report) -> str:
     until = f", until {report.until}" if report.until else ""
+    budget = f", budget {report.budget_tokens:,}" if report.budget_tokens else ""
     queries = f"{report.queries:,} quer{'y' if report.queries == 1 else 'ies'}"
-    return f"{report.labels}: {queries} on {report.corpus}, profile {report.profile}{until}"
+    return f"{report.labels}: {queries} on {report.corpus}, profile {report.profile}{budget}{until}"
 
 
 def _headline(report: Report) -> str:
@@ -106,7 +107,7 @@ def _stages(report: Report) -> str:
         (
             stage.stage,
             *(figure(stage.metrics.get(name)) for name in names),
-            *stage.latency_ms.values(),
+            *(stage.latency_ms.get(share) for share in ("p50", "p95")),
             f"skipped for {stage.skipped:.0%}" if stage.skipped else "",
         )
         for stage in report.stages

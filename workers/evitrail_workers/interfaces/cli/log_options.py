@@ -1,17 +1,9 @@
 """Options that choose requests from the log."""
 
-import re
-import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
-from evitrail.errors import InvalidInput
-from evitrail.timestamps import parse_timestamp
-
-_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
-_AGE = re.compile(
-    r"(\d{1,9}(?:\.\d+)?) ?([smhdw]|(?:sec|second|min|minute|hour|day|week)s?)(?: ago)?"
-)
+from evitrail_workers.interfaces.ages import milliseconds_of
 
 
 def add_log_options(parser: ArgumentParser) -> None:
@@ -27,8 +19,8 @@ def log_conditions(arguments: Namespace) -> dict[str, Any]:
     return {
         "text": arguments.text,
         "principals": arguments.principal,
-        "since": _milliseconds(arguments.since) or 0.0,
-        "before": _milliseconds(arguments.before),
+        "since": milliseconds_of(arguments.since) or 0.0,
+        "before": milliseconds_of(arguments.before),
     }
 
 
@@ -37,16 +29,3 @@ def count(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
     return int(text)
-
-
-def _milliseconds(text: str | None) -> float | None:
-    if text is None:
-        return None
-    if ago := _AGE.fullmatch(text.strip().lower()):
-        return (time.time() - float(ago[1]) * _SECONDS[ago[2][0]]) * 1000
-    try:
-        return parse_timestamp(text).timestamp() * 1000
-    except InvalidInput:
-        raise InvalidInput(
-            f"{text!r} is not a time; give an age such as 30m, 2h or 7d, or 2026-03-01T09:00Z"
-        ) from None

@@ -25,17 +25,19 @@ class Following(Struct, forbid_unknown_fields=True):
 
 
 class _Inbox:
-    """Filled by other threads."""
+    """One collection's entries, which other threads add."""
 
-    def __init__(self) -> None:
+    def __init__(self, collection: str) -> None:
+        self._collection = collection
         self._entries: deque[TraceEntry] = deque(maxlen=_MOST_WAITING)
         self._lock = threading.Lock()
         self._arrived = 0
 
     def add(self, entries: list[TraceEntry]) -> None:
+        own = [entry for entry in entries if entry.collection == self._collection]
         with self._lock:
-            self._entries += entries
-            self._arrived += len(entries)
+            self._entries += own
+            self._arrived += len(own)
 
     def take(self) -> tuple[list[TraceEntry], int]:
         """What is waiting, and how many entries were lost before it."""
@@ -52,7 +54,7 @@ async def events(
 ) -> AsyncIterator[bytes]:
     """Holds every entry that is written after its first line was sent."""
     clock = asyncio.get_running_loop().time
-    inbox = _Inbox()
+    inbox = _Inbox(backend.collection_name)
     left = options.limit
     async with backend.listening(inbox.add):
         yield b": following\n\n"

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from evitrail import limits
 from evitrail.queries import Query, parse_query
@@ -12,13 +12,6 @@ Name = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CHARACTERS, pat
 QueryOrText = str | dict[str, Any]
 
 SOME_REJECTED = {422: "Some were rejected, and the rest stored."}
-
-
-class Why(Struct, forbid_unknown_fields=True):
-    doc_id: Annotated[Name, Meta(description="A document's id or title.")]
-    query: QueryOrText | None = None
-    request: Annotated[Name, Meta(description="A past request's id. For operators.")] | None = None
-    quote: Name | None = None
 
 
 def as_query(stated: QueryOrText) -> Query:

@@ -16,13 +16,20 @@ Label = dict[str, Any]
 _QUESTION = ("text", "history", "principals", "filter")
 
 
+def expected(path: Path, query: Query) -> tuple[list[str], int]:
+    """The documents that are expected for this question, and the number of labels in the file."""
+    labels = _read(path)
+    label = _label_of(_question(msgspec.to_builtins(query)), labels) or {}
+    return list(label.get("expect", [])), len(labels)
+
+
 def mark(path: Path, query: Query, doc_id: str, *, correct: bool) -> tuple[list[str], int]:
-    """The documents now expected for this question, and the number of labels in the file."""
+    """Adds or removes one document, and gives what `expected` then would."""
     question = _question(msgspec.to_builtins(query))
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
         labels = _read(path)
-        label = next((each for each in labels if _question(each) == question), None)
+        label = _label_of(question, labels)
         if label is None:
             labels.append(label := {"id": fingerprint(question), **question})
         others = [id for id in label.get("expect", []) if id != doc_id]
@@ -30,6 +37,10 @@ def mark(path: Path, query: Query, doc_id: str, *, correct: bool) -> tuple[list[
         kept = [each for each in labels if each is not label or label["expect"]]
         _write(path, kept)
     return label["expect"], len(kept)
+
+
+def _label_of(question: Label, labels: list[Label]) -> Label | None:
+    return next((each for each in labels if _question(each) == question), None)
 
 
 def _question(event: Label) -> Label:
