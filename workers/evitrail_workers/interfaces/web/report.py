@@ -2,12 +2,16 @@
 
 import base64
 import hashlib
+import re
 from pathlib import Path
 
 import msgspec
 
 from evitrail_workers.diagnosis.eval.report import Report
 from evitrail_workers.interfaces.web import STATIC
+
+_IMPORT = re.compile(r'^import \{[^}]*\} from "(.*)";$', re.MULTILINE)
+_EXPORT = re.compile(r"^export ", re.MULTILINE)
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -20,15 +24,15 @@ _PAGE = """<!doctype html>
 </head>
 <body>
 <script type="application/json" id="data">{data}</script>
-<script>{script}</script>
+<script type="module">{script}</script>
 </body>
 </html>
 """
 
 
 def write_report(report: Report, path: str | Path) -> None:
-    style = _joined("base.css", "charts.css")
-    script = _joined("dom.js", "charts.js", "report.js")
+    style = "\n".join(_text(STATIC / "styles" / name) for name in ("base.css", "charts.css"))
+    script = _bundled(STATIC / "report" / "report.js", set())
     policy = (
         f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
@@ -39,8 +43,20 @@ def write_report(report: Report, path: str | Path) -> None:
     Path(path).write_text(page, encoding="utf-8", newline="\n")
 
 
-def _joined(*names: str) -> str:
-    return "\n".join((STATIC / name).read_text(encoding="utf-8") for name in names)
+def _bundled(module: Path, included: set[Path]) -> str:
+    """The module with its imports written out in place. All share one scope."""
+    if module in included:
+        return ""
+    included.add(module)
+
+    def written_out(statement: re.Match[str]) -> str:
+        return _bundled((module.parent / statement[1]).resolve(), included)
+
+    return _IMPORT.sub(written_out, _EXPORT.sub("", _text(module)))
+
+
+def _text(file: Path) -> str:
+    return file.read_text(encoding="utf-8")
 
 
 def _source(text: str) -> str:
