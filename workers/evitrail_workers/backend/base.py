@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from evitrail_workers.diagnosis.replay.report import ReplayReport
     from evitrail_workers.ingest.sync.report import SyncReport
     from evitrail_workers.store.catalog import Catalog
+    from evitrail_workers.store.collections import Collections
     from evitrail_workers.store.records import Chunk, Record
     from evitrail_workers.store.store import Store
     from evitrail_workers.traces.log import FinishedRequest, TraceLog
@@ -52,22 +53,20 @@ class Backend(BaseClient):
     # The topology that queries run with, and the settings that go with each of them.
     topology: Topology
     query_settings: dict[str, Any]
-    # A server holds it while it checks and stores one upload.
-    upload_turn: AbstractAsyncContextManager[None] = nullcontext()
     # The text that a sync sends at a time.
     batch_characters: int
+    # For a view of a collection, the backend whose connections it shares.
+    _owner: Self | None = None
 
     def close(self) -> None:
-        self._close_if_opened("_trace_log", "store")
+        self._close_if_opened("_whole_log", "_stores")
 
     @property
     def collection_name(self) -> str:  # type: ignore[override]
         return self.config.collection
 
-    def collection(self, name: str) -> Self:
-        if name != self.collection_name:
-            raise InvalidInput("this backend serves one collection")
-        return self
+    @abstractmethod
+    def collection(self, name: str) -> Self: ...
 
     def perform(self, call: Call[T]) -> T:
         if self.reaches_store:
@@ -91,6 +90,11 @@ class Backend(BaseClient):
     @abstractmethod
     async def send_async(self, query: Query) -> Result:
         """Under overload, a query that can't be answered by its deadline is rejected."""
+
+    @property
+    def upload_turn(self) -> AbstractAsyncContextManager[None]:
+        """A server holds it while it checks and stores one upload."""
+        return nullcontext()
 
     @abstractmethod
     async def ingest_async(self, documents: Sequence[Document]) -> list[Receipt]:
@@ -235,27 +239,43 @@ class Backend(BaseClient):
     def trace_of(self, request: str, *, wait: bool = True) -> list[TraceEntry]:
         return self._current_log(wait=wait).entries(request)
 
-    def totals(self, *, wait: bool = False) -> tuple[dict[str, "Totals"], int]:
-        """The totals by stage, and how many spans were missed."""
+    def totals(
+        self, *, wait: bool = False, of_all: bool = False
+    ) -> tuple[dict[str, "Totals"], int]:
+        """The totals by stage, of this collection or of all, and how many spans were missed."""
         trace_log = self._current_log(wait=wait)
-        return trace_log.totals(), trace_log.position().missed
+        totals = trace_log.deployment_totals() if of_all else trace_log.totals()
+        return totals, trace_log.position().missed
 
     @abstractmethod
     def _current_log(self, *, wait: bool) -> "TraceLog":
         """With `wait`, it also has the finished requests that another process is still logging."""
 
-    @cached_property
+    @property
     def _trace_log(self) -> "TraceLog":
-        from evitrail_workers.traces.log import TraceLog
+        return (self._owner or self)._whole_log.of(self.collection_name)
+
+    @cached_property
+    def _whole_log(self) -> "TraceLog":
+        from evitrail_workers.store.request_log import open_log
 
         self.require_store()
-        self.store  # noqa: B018 - the log lies beside the store, so that must be the right one
-        return TraceLog(self.config.trace_url, self.config.topology.traces)
+        self.stores.default  # noqa: B018 - the log lies beside it, so it must be the right one
+        return open_log(self.config, self.stores)
 
     # The store.
 
-    @cached_property
+    @property
     def store(self) -> "Store":
+        """The collection's, as it is now: an empty one while it doesn't exist."""
+        return self.stores.store(self.collection_name)
+
+    @property
+    def stores(self) -> "Collections":
+        return (self._owner or self)._stores
+
+    @cached_property
+    def _stores(self) -> "Collections":
         return self._open_store()
 
     @property
@@ -265,12 +285,14 @@ class Backend(BaseClient):
 
     @property
     def catalog(self) -> "Catalog":
-        from evitrail_workers.store.catalog import Catalog
+        from evitrail_workers.store.catalog import LOOKUPS, Catalog
 
         def look_up(name: str, argument: list[str]) -> Any:
+            if self.reaches_store:
+                return LOOKUPS[name](self.store, argument)
             return self._perform_elsewhere(Call("look_up", object, name=name, argument=argument))
 
-        return Catalog.of(self.store) if self.reaches_store else Catalog(look_up)
+        return Catalog(look_up)
 
     @property
     def place(self) -> str:
@@ -293,10 +315,10 @@ class Backend(BaseClient):
         """A client for queries alone. Where there is no store yet, it leaves none behind."""
         return self
 
-    def _open_store(self) -> "Store":
-        from evitrail_workers.store.store import Store
+    def _open_store(self) -> "Collections":
+        from evitrail_workers.store.collections import Collections
 
-        return Store(self.config.store_url)
+        return Collections(self.config.store_url, self.config.topology.corpus.open_collections)
 
     def _close_if_opened(self, *properties: str) -> None:
         for name in properties:

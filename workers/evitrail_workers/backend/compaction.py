@@ -7,7 +7,8 @@ from typing import NamedTuple
 from evitrail.errors import Unavailable
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.backend.erasure import Erasure, ErasureReport
-from evitrail_workers.store.store import Store
+from evitrail_workers.store.collections import Collections
+from evitrail_workers.traces.askers import Askers
 
 
 class Compaction(NamedTuple):
@@ -15,13 +16,20 @@ class Compaction(NamedTuple):
     was_never_used: bool
 
 
-def compact(backend: Backend, principals: Sequence[str]) -> Compaction:
-    """With Redis out of reach, the other files are still erased."""
+def compact(
+    backend: Backend, principals: Sequence[str], collection: str | None = None
+) -> Compaction:
+    """Covers every collection; `collection` only narrows where the principals are erased.
+
+    With Redis out of reach, the other files are still erased.
+    """
     config = backend.config
     has_redis = False
     with suppress(Unavailable), backend.monitor():
         has_redis = True
-    store = backend.store if has_redis else Store(config.store_url)
-    with closing(store):
-        erased = Erasure(config, store, principals).run(always_rewrite=True)
-        return Compaction(erased, not store.state().revision)
+    if has_redis:
+        backend.stores  # noqa: B018 - refuses a store that is not the workers'
+    with closing(Collections(config.store_url)) as stores:
+        erased = Erasure(config, stores, Askers(principals, collection)).run(always_rewrite=True)
+        was_used = stores.default.state().revision or stores.registry.was_ever_used()
+        return Compaction(erased, not was_used)

@@ -1,14 +1,15 @@
 """The backend whose pipeline runs in this process."""
 
 import asyncio
+import copy
 import os
 import uuid
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from functools import cached_property
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from evitrail.base_client import (
     BaseClient,
@@ -18,21 +19,22 @@ from evitrail.base_client import (
     checked_query,
     events_of,
 )
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.documents import Document, Receipt
 from evitrail.errors import Unavailable
 from evitrail.feedback import FeedbackEvents, FeedbackReceipt
 from evitrail.queries import Query
 from evitrail.results import Result
 from evitrail_workers.backend.base import RETRY_AFTER_MS, Backend, Health, TraceListener
+from evitrail_workers.backend.upload_turns import UploadTurns
 from evitrail_workers.config.config import Config
 
 if TYPE_CHECKING:
     from evitrail_workers.backend.local_pipeline import LocalPipeline
     from evitrail_workers.traces.log import TraceLog
 
-# Together these fit asyncio's default thread pool, so an upload never holds up a query.
+# Leaves room for other work in asyncio's default thread pool.
 _QUERIES_AT_ONCE = min(30, (os.cpu_count() or 1) + 2)
-_UPLOADS_AT_ONCE = 2
 
 
 class Embedded(Backend):
@@ -49,8 +51,10 @@ class Embedded(Backend):
         home: str | Path | None = None,
         topology: str | Path | None = None,
         store_url: str | None = None,
+        collection: str = DEFAULT_COLLECTION,
     ) -> None:
-        self._configure(Config.load(topology, settings, home=home, store_url=store_url))
+        config = Config.load(topology, settings, home=home, store_url=store_url)
+        self._configure(config.in_collection(collection))
         self.open()
 
     @classmethod
@@ -64,37 +68,49 @@ class Embedded(Backend):
         self.config = config
         self.topology = config.topology
         self.query_settings = config.query_settings
-        self.upload_turn = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+        self._uploads = UploadTurns()
         self._query_turn = asyncio.Semaphore(_QUERIES_AT_ONCE)
         self._generation = generation
-        self._has_written = False
+
+    def collection(self, name: str) -> Self:
+        view = copy.copy(self)
+        view.config = self.config.in_collection(name)
+        view._owner = self._owner or self
+        return view
+
+    @property
+    def pipeline(self) -> "LocalPipeline":
+        return self._owner._pipeline.of(self.collection_name) if self._owner else self._pipeline
 
     @cached_property
-    def pipeline(self) -> "LocalPipeline":
+    def _pipeline(self) -> "LocalPipeline":
         from evitrail_workers.backend.local_pipeline import LocalPipeline
 
-        return LocalPipeline(self.config, self._generation)
+        return LocalPipeline(self.config, self.stores, self._generation)
+
+    @property
+    def _has_pipeline(self) -> bool:
+        return "_pipeline" in vars(self._owner or self)
 
     def open(self) -> None:
         self.pipeline  # noqa: B018 - before threads could each build one
 
     def close(self) -> None:
+        if self._owner:
+            return
         try:
-            if self._has_written:
-                self._has_written = False
+            if self._has_pipeline:
                 self.pipeline.write_snapshots()
         finally:
-            self._close_if_opened("pipeline")
+            self._close_if_opened("_pipeline")
             super().close()
 
     def send(self, event: QueryEvent) -> Result:
         query = checked_query(event, self.query_settings)
-        return query if isinstance(query, Result) else self.pipeline.runner.ask(query)
+        return query if isinstance(query, Result) else self.pipeline.ask(query)
 
     def ingest(self, documents: Iterable[DocumentEvent], **options: Any) -> list[Receipt]:
-        receipts = self.pipeline.ingest(list(events_of(documents)), **options)
-        self._has_written = True
-        return receipts
+        return self.pipeline.ingest(list(events_of(documents)), **options)
 
     def feedback(self, events: FeedbackEvents, *, check: bool = True) -> list[FeedbackReceipt]:
         upload = FeedbackUpload(events, check)
@@ -127,14 +143,21 @@ class Embedded(Backend):
         finally:
             self._query_turn.release()
 
+    @property
+    def upload_turn(self) -> AbstractAsyncContextManager[None]:
+        return self._uploads.turn(self.collection_name)
+
     async def ingest_async(self, documents: Sequence[Document]) -> list[Receipt]:
         """A commit at a time, so that a server that stops needn't finish the whole upload."""
         from evitrail_workers.backend.local_pipeline import COMMIT_DOCUMENTS
         from evitrail_workers.database import pages
 
+        pipeline = self.pipeline
+        ingestor = cache(pipeline.ingestor)
         receipts = []
         for page in pages(documents, COMMIT_DOCUMENTS):
-            receipts += await asyncio.to_thread(self.pipeline.ingest, page, check=False)
+            store = partial(pipeline.ingest, page, ingestor=ingestor, check=False)
+            receipts += await self._uploads.run(store)
         return receipts
 
     def status(self) -> None:
@@ -158,7 +181,7 @@ class Embedded(Backend):
             recorder.listeners = [each for each in recorder.listeners if each != listener]
 
     def _current_log(self, *, wait: bool) -> "TraceLog":
-        if "pipeline" in vars(self):
+        if self._has_pipeline:
             self.pipeline.recorder.flush()
         return self._trace_log
 

@@ -3,9 +3,10 @@
 Each step can be repeated, so an erasure that fails or is killed is simply run again.
 """
 
+import shutil
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,18 +17,21 @@ from evitrail.connection import connected
 from evitrail.errors import EvitrailError, Unavailable
 from evitrail.streams import Keys
 from evitrail_workers.backend import redis_of
+from evitrail_workers.backend.collections import remove_dropped
 from evitrail_workers.config.config import Config
 from evitrail_workers.retrievers.registry import index_shards
+from evitrail_workers.store.collections import Collections
 from evitrail_workers.store.erasure_schedule import ErasureFile
 from evitrail_workers.store.feedback import remove_principals
 from evitrail_workers.store.questions import erase_unused
+from evitrail_workers.store.request_log import open_log
 from evitrail_workers.store.snapshots import erase_snapshots
-from evitrail_workers.store.store import Store
+from evitrail_workers.store.store import Commit, Store
 from evitrail_workers.streams.erasure import StreamEraser
 from evitrail_workers.streams.monitor import Monitor
 from evitrail_workers.streams.private_redis import PrivateRedis, rewrite_files
 from evitrail_workers.streams.up_state import UpState
-from evitrail_workers.traces.log import TraceLog
+from evitrail_workers.traces.askers import NOBODY, Askers
 from evitrail_workers.traces.totals import EntrySummary
 
 _START_SECONDS = 120
@@ -45,39 +49,91 @@ class ErasureReport:
 
 
 class Erasure:
-    """Erases deleted text and these principals' questions. A failed step stops no other."""
+    """Erases every collection's deleted text, and some questions. A failed step stops no other."""
 
-    def __init__(self, config: Config, store: Store, principals: Sequence[str] = ()) -> None:
+    def __init__(self, config: Config, stores: Collections, askers: Askers = NOBODY) -> None:
         self._config = config
-        self._store = store
-        self._principals = principals
+        self._stores = stores
+        self._askers = askers
         self._topology = config.topology
         self._requests: list[EntrySummary] = []
         self._report = ErasureReport()
+        # Whether the request log and the trace stream have anything to lose.
+        self._erases_questions = bool(askers.principals)
 
     def run(self, *, always_rewrite: bool) -> ErasureReport:
         """Waits for any other erasure of this data folder first."""
-        file = ErasureFile(self._config.home, self._store)
+        default = self._stores.default
+        file = ErasureFile(self._config.home, default)
         with file.lock(wait=True):
             last = file.read()
             began_at = time.time()
-            commit = self._store.state().commit
+            commit = default.state().commit
+            dropped = self._erase_dropped()
             self._erase_streams_and_log()
-            with self._noting_failure("the store"):
-                if self._principals:
-                    self._report.feedback = remove_principals(self._store, self._principals)
-                if always_rewrite or self._store.has_removed_since(last.rewritten):
-                    erase_unused(self._store)
-                    self._store.database.erase_free_space()
-                last.rewritten = commit
+            # The default collection's file also held the names of those that were dropped.
+            since = None if always_rewrite or dropped else last.rewritten
+            last.rewritten = self._erase_store(default, since) or last.rewritten
+            last.others_rewritten = self._erase_others(last.others_rewritten, always_rewrite)
             with self._noting_failure("the snapshots"):
-                shards = index_shards(self._topology)
-                erase_snapshots(self._store, self._config.home / "snapshots", shards)
+                self._remove_unknown_snapshots()
             if not self._report.failures:
+                for id in dropped:
+                    self._stores.registry.note_erased(id)
                 last.erased = commit
                 last.erased_at = began_at
             file.write(last)
         return self._report
+
+    def _erase_dropped(self) -> list[str]:
+        dropped = self._stores.registry.to_erase()
+        for id in dropped:
+            self._erases_questions = True
+            with self._noting_failure("a dropped collection"):
+                remove_dropped(self._config, self._stores, id)
+        return dropped
+
+    def _erase_others(self, before: dict[str, Commit], always_rewrite: bool) -> dict[str, Commit]:
+        """One at a time, so that idle collections stay closed. Gives where each was rewritten."""
+        rewritten = {}
+        for listed in self._stores.registry.all():
+            since = None if always_rewrite else before.get(listed.id or "", Commit(0, 0))
+            failures = self._report.failures
+            earlier = len(failures)
+            with (
+                self._noting_failure(f"the collection {listed.name!r}"),
+                closing(self._stores.opened_apart(listed)) as store,
+            ):
+                if commit := self._erase_store(store, since):
+                    rewritten[store.id] = commit
+            if failures[earlier:] and self._stores.find(listed.name).id != listed.id:
+                # It was dropped meanwhile, which leaves it to the next erasure.
+                del failures[earlier:]
+        return rewritten
+
+    def _erase_store(self, store: Store, since: Commit | None) -> Commit | None:
+        """Rewrites it, unless nothing was removed after `since`. Gives where it stood."""
+        whose = "" if store is self._stores.default else f" of {store.collection!r}"
+        rewritten = None
+        with self._noting_failure(f"the store{whose}"):
+            commit = store.state().commit
+            if principals := self._askers.within(store.collection):
+                self._report.feedback += remove_principals(store, principals)
+            if since is None or store.has_removed_since(since):
+                erase_unused(store)
+                store.database.erase_free_space()
+            rewritten = commit
+        with self._noting_failure(f"the snapshots{whose}"):
+            erase_snapshots(store, self._config.home / "snapshots", index_shards(self._topology))
+        return rewritten
+
+    def _remove_unknown_snapshots(self) -> None:
+        # Listed first, so that the folder of a collection that is added meanwhile is safe.
+        folders = [path for path in self._config.home.glob("snapshots/*") if path.is_dir()]
+        known = {self._stores.default.id, *(each.id for each in self._stores.registry.all())}
+        for folder in folders:
+            if folder.name not in known:
+                shutil.rmtree(folder)
 
     @contextmanager
     def _noting_failure(self, what: str) -> Iterator[None]:
@@ -90,7 +146,7 @@ class Erasure:
         url, name = redis_of(self._config)
         folder = self._config.home / "redis"
         private_url = None
-        if self._principals:
+        if self._erases_questions:
             with self._noting_failure("the request log"):
                 self._erase_questions()
         if folder.is_dir():
@@ -113,13 +169,13 @@ class Erasure:
 
     def _erase_streams(self, monitor: Monitor) -> None:
         workers = monitor.workers()
-        if any(beat.store not in (None, self._store.id) for beat in workers):
+        if any(beat.store not in (None, self._stores.default.id) for beat in workers):
             # These streams are about another corpus.
             return
         self._topology = monitor.topology(workers) or self._topology
-        eraser = StreamEraser(monitor, self._store, self._principals)
+        eraser = StreamEraser(monitor, self._stores, self._askers)
         eraser.finish_requests()
-        if self._principals:
+        if self._erases_questions:
             self._erase_questions(eraser)
         self._report.dead_letters += eraser.erase_dead_letters()
         self._report.results += eraser.erase_results(self._requests)
@@ -127,18 +183,18 @@ class Erasure:
 
     def _erase_questions(self, eraser: StreamEraser | None = None) -> None:
         """The trace stream goes first, since it tells of requests that are only half logged."""
-        with closing(TraceLog(self._config.trace_url, self._topology.traces)) as log:
+        with closing(open_log(self._config, self._stores)) as log:
             if eraser:
                 self._requests += eraser.erase_traces(log)
-            self._requests += log.erase(self._principals, (each.key for each in self._requests))
+            self._requests += log.erase(self._askers.asked, (each.key for each in self._requests))
         self._report.requests = len({each.key for each in self._requests})
 
 
 def erase_on_schedule(config: Config) -> None:
     """What `ErasureSchedule` runs in the background."""
     try:
-        with closing(Store(config.store_url)) as store:
-            failures = Erasure(config, store).run(always_rewrite=False).failures
+        with closing(Collections(config.store_url)) as stores:
+            failures = Erasure(config, stores).run(always_rewrite=False).failures
     except (EvitrailError, OSError) as error:
         failures = [f"not erased: {error}"]
     if failures:

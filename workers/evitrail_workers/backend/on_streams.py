@@ -26,8 +26,7 @@ from evitrail_workers.streams.monitor import LOCAL_SETTINGS, Monitor, Status
 from evitrail_workers.streams.up_state import UpState
 
 if TYPE_CHECKING:
-    from evitrail_workers.store.catalog import Catalog
-    from evitrail_workers.store.store import Store
+    from evitrail_workers.store.collections import Collections
     from evitrail_workers.traces.log import TraceLog
 
 log = logging.getLogger(__name__)
@@ -147,21 +146,16 @@ class OnStreams(Remote):
             return False
         return True
 
-    @property
-    def catalog(self) -> "Catalog":
-        from evitrail_workers.streams.lookups import remote_catalog
-
-        return super().catalog if self.reaches_store else remote_catalog(self._url, self._name)
-
-    def _open_store(self) -> "Store":
+    def _open_store(self) -> "Collections":
         theirs = {beat.store for beat in self._workers() if beat.store}
         if theirs and self.config.lacks_store:
             raise Unavailable(_NOT_THEIRS)
-        store = super()._open_store()
-        if theirs and store.id not in theirs:
-            store.close()
+        stores = super()._open_store()
+        id = stores.default.id
+        if theirs and id not in theirs:
+            stores.close()
             raise Unavailable(_NOT_THEIRS)
-        return store
+        return stores
 
     def _workers(self) -> list[Beat]:
         with self.monitor() as monitor:

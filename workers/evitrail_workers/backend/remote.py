@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import evitrail
 from evitrail.base_client import DocumentEvent, QueryEvent
@@ -17,14 +17,11 @@ from evitrail.results import Result
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.config.config import Config
 
-if TYPE_CHECKING:
-    from evitrail_workers.store.store import Store
-
 T = TypeVar("T")
 ClientType = TypeVar("ClientType", "evitrail.Client", "evitrail.AsyncClient")
 
-# What a view gets from its owner, or opens for itself.
-_OPENED = ("_client", "_async_client", "store", "_trace_log")
+# What a view gets from its owner.
+_OPENED = ("_client", "_async_client")
 
 
 class Remote(Backend):
@@ -33,8 +30,6 @@ class Remote(Backend):
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        # For a view of a collection, the backend whose connections it shares.
-        self._owner: Self | None = None
 
     def collection(self, name: str) -> Self:
         view = copy.copy(self)
@@ -75,10 +70,6 @@ class Remote(Backend):
 
     def _perform_elsewhere(self, call: Call[T]) -> T:
         return self._client.perform(call)
-
-    @cached_property
-    def store(self) -> "Store":
-        return self._owner.store if self._owner else self._open_store()
 
     @abstractmethod
     def _connect(self, kind: type[ClientType]) -> ClientType: ...

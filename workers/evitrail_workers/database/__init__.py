@@ -10,10 +10,22 @@ import sqlalchemy as sql
 
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers.database import postgres
-from evitrail_workers.database.errors import StoreDamaged, StoreReplaced, StoreUnavailable
-from evitrail_workers.database.sqlite import SqliteFile, is_damage
+from evitrail_workers.database.errors import (
+    CollectionGone,
+    StoreDamaged,
+    StoreReplaced,
+    StoreUnavailable,
+)
+from evitrail_workers.database.sqlite import SqliteFile, in_memory, is_damage
 
-__all__ = ["Database", "StoreDamaged", "StoreReplaced", "StoreUnavailable", "pages"]
+__all__ = [
+    "CollectionGone",
+    "Database",
+    "StoreDamaged",
+    "StoreReplaced",
+    "StoreUnavailable",
+    "pages",
+]
 
 T = TypeVar("T")
 PreparedRead = Callable[..., list[Any]]
@@ -29,15 +41,26 @@ _POSTGRES_WRITE = (
 
 class Database:
     def __init__(self, url: str, *, durable: bool = True) -> None:
-        self.url = _parse(url)
-        self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.file = SqliteFile(str(self.url.database), durable=durable) if self.is_sqlite else None
+        parsed = parse_url(url)
+        is_sqlite = parsed.get_backend_name() == "sqlite"
+        file = SqliteFile(str(parsed.database), durable=durable) if is_sqlite else None
+        self._set_up(parsed, file)
+        # What another process opens it by. It may hold a password.
+        self.address = url
+
+    def _set_up(self, url: sql.URL, file: SqliteFile | None) -> None:
+        self.url = url
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.file = file
+        # SQLAlchemy's `schema_translate_map`.
+        self._schemas: dict[Any, str] = {}
         try:
             self._engine = sql.create_engine(
                 self.url,
                 # Transactions are opened by name below, and a single statement needs none.
                 isolation_level="AUTOCOMMIT",
                 skip_autocommit_rollback=True,
+                poolclass=sql.QueuePool,
                 max_overflow=-1,
                 hide_parameters=True,
                 creator=self._connect,
@@ -88,7 +111,9 @@ class Database:
         """
         dialect = self._engine.dialect
         compiled = statement.compile(
-            dialect=type(dialect)(paramstyle="named") if self.is_sqlite else dialect  # type: ignore[call-arg]
+            dialect=type(dialect)(paramstyle="named") if self.is_sqlite else dialect,  # type: ignore[call-arg]
+            schema_translate_map=self._schemas,
+            render_schema_translate=bool(self._schemas),
         )
         return partial(self._run, str(compiled))
 
@@ -199,11 +224,24 @@ class Database:
                 raise
 
 
+class MemoryDatabase(Database):
+    """Lasts as long as the object does."""
+
+    def __init__(self) -> None:
+        self._connection_to_it = in_memory()
+        self._kept = self._connection_to_it()
+        self._set_up(sql.make_url("sqlite://"), None)
+        self.address = ""
+
+    def _connect(self) -> Any:
+        return self._connection_to_it()
+
+
 def pages(items: Sequence[T], size: int = PAGE) -> Iterator[Sequence[T]]:
     return (items[at : at + size] for at in range(0, len(items), size))
 
 
-def _parse(url: str) -> sql.URL:
+def parse_url(url: str) -> sql.URL:
     choices = "use sqlite:///PATH or postgresql://USER@HOST/DATABASE"
     try:
         parsed = sql.make_url(url)

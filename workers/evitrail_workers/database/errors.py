@@ -13,3 +13,10 @@ class StoreDamaged(StoreUnavailable):
 
 class StoreReplaced(Unavailable):
     """SQLite's file is no longer the one that this process opened. Waiting won't help."""
+
+
+class CollectionGone(StoreReplaced):
+    """A collection's tables have gone. The others are still there."""
+
+    def __init__(self) -> None:
+        super().__init__("the collection was dropped meanwhile, or its data is missing")

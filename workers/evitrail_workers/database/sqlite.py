@@ -4,7 +4,10 @@ import os
 import sqlite3
 import threading
 import time
+import uuid
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 from evitrail.errors import Unavailable
@@ -19,16 +22,17 @@ _CHECKPOINT_PAUSE_SECONDS = 0.5
 
 
 class SqliteFile:
-    def __init__(self, path: str, *, durable: bool) -> None:
+    def __init__(self, path: str, *, durable: bool, create: bool = True) -> None:
         if sqlite3.sqlite_version_info < _OLDEST:
             raise Unavailable(
                 f"this Python has SQLite {sqlite3.sqlite_version}, and Evitrail needs 3.35 or "
                 "later; use a newer Python, or set EVITRAIL_STORE_URL to a PostgreSQL database"
             )
         self.path = Path(path).resolve()
-        self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with suppress(FileExistsError):
-            self.path.touch(mode=0o600, exist_ok=False)
+        if create:
+            self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with suppress(FileExistsError):
+                self.path.touch(mode=0o600, exist_ok=False)
         self._durable = durable
         self._main = str(self.path)
         self._inode = _inode(self._main)
@@ -37,12 +41,14 @@ class SqliteFile:
         self._keeping = threading.Lock()
         self._log = f"{self.path}-wal"
         self._log_inode: int | None = None
-        self._is_replaced = False
+        self._is_replaced = self._inode is None
 
     def is_replaced(self) -> bool:
         """Whether the file or its log has left its path. SQLite would go on using it unawares."""
         log_inode = self._log_inode
-        if _inode(self._main) != self._inode or (log_inode and _inode(self._log) != log_inode):
+        has_lost_log = log_inode and _inode(self._log) != log_inode
+        # Another thread's `close` may just have let the log go.
+        if _inode(self._main) != self._inode or (has_lost_log and self._log_inode == log_inode):
             self._is_replaced = True
         return self._is_replaced
 
@@ -76,9 +82,8 @@ class SqliteFile:
             self._kept = None
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        # A file that has gone must not be made again, empty.
+        connection = _connect(f"{self.path.as_uri()}?mode=rw")
         try:
             _use_write_ahead_log(connection)
             connection.execute(f"PRAGMA journal_size_limit={_LOG_BYTES_KEPT}")
@@ -89,6 +94,17 @@ class SqliteFile:
             connection.close()
             raise
         return connection
+
+
+def in_memory() -> Callable[[], sqlite3.Connection]:
+    """Connects to a new database that has no file, and lasts while a connection to it is open."""
+    return partial(_connect, f"file:{uuid.uuid4().hex}?mode=memory&cache=shared")
+
+
+def _connect(uri: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        uri, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    )
 
 
 def is_damage(error: BaseException | None) -> bool:

@@ -1,5 +1,6 @@
 """Turns a checked query into an envelope, with its settings resolved once for every stage."""
 
+import copy
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -25,6 +26,12 @@ class Admission:
         self._is_wanted = is_wanted
         self._topology = topology
         self._resolved = lru_cache(maxsize=256)(self._resolve)
+
+    def wanting(self, is_wanted: Callable[[str], bool]) -> "Admission":
+        """For another collection. The settings that were resolved are shared."""
+        other = copy.copy(self)
+        other._is_wanted = is_wanted
+        return other
 
     def admit(self, query: Query, key: str, accepted_at: float, **addressing: Any) -> Envelope:
         settings, settings_hash, parts = self._resolved(

@@ -2,10 +2,12 @@
 
 import logging
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from functools import partial
 
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.envelope import Envelope
 from evitrail.errors import EvitrailError, InvalidInput
 from evitrail.queries import Query
@@ -64,6 +66,14 @@ class _Ended(Exception):
     """Carries the envelope so far and its `Ending` out of the loop."""
 
 
+class PartThreads(DaemonPool):
+    """Optional parts run on these, so that a request can go on when one is late."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.late: dict[str, set[Future[Envelope | Ending]]] = defaultdict(set)
+
+
 class QueryRunner(LocalLoop):
     """Answers queries by their deadlines, without any optional part that is late or fails."""
 
@@ -72,19 +82,20 @@ class QueryRunner(LocalLoop):
         admission: Admission,
         stages: Mapping[str, Stage],
         record: Callable[[list[TraceEntry]], None],
+        threads: PartThreads,
     ) -> None:
         super().__init__(stages)
         self._admission = admission
         self._record = record
-        # Optional parts run on these, so that a request can go on when one is late.
-        self._pool = DaemonPool()
-        self._late: dict[str, set[Future[Envelope | Ending]]] = {part: set() for part in stages}
+        self._pool = threads
+        self._late = threads.late
         self._warmed: set[tuple[str | None, ...]] = set()
 
-    def ask(self, query: Query) -> Result:
+    def ask(self, query: Query, collection: str = DEFAULT_COLLECTION) -> Result:
+        """`collection` labels the request. The stages decide what is searched."""
         key = uuid.uuid4().hex
         try:
-            envelope = self._admission.admit(query, key, wall_clock())
+            envelope = self._admission.admit(query, key, wall_clock(), collection=collection)
         except InvalidInput as error:
             return outcome.refusal(query.id or key, Ending("rejected", str(error)))
         request = envelope.request
@@ -96,12 +107,11 @@ class QueryRunner(LocalLoop):
             envelope, ending = ended.args
         result = outcome.result_of(envelope, ending)
         if request.record:
-            last = outcome.result_entry(key, query, result, request.accepted_at, wall_clock())
+            last = outcome.result_entry(
+                key, query, result, request.accepted_at, wall_clock(), collection
+            )
             self._record([*(outcome.span_entry(request, span) for span in envelope.spans), last])
         return result
-
-    def close(self) -> None:
-        self._pool.close()
 
     def _warm(self, envelope: Envelope) -> None:
         """Loads the request's models outside its deadline, as workers on streams do."""

@@ -4,7 +4,7 @@ import logging
 
 from evitrail.errors import InvalidInput
 from evitrail.retrievers import SUPPLEMENTARY
-from evitrail.topology import split_part
+from evitrail.topology import Topology, split_part
 from evitrail_workers.config.config import Config
 from evitrail_workers.models import load_llm
 from evitrail_workers.retrievers.registry import imported, open_retriever
@@ -15,6 +15,7 @@ from evitrail_workers.stages.retrieval import RetrievalStage
 from evitrail_workers.stages.selection import SelectionStage
 from evitrail_workers.stages.stage import Stage
 from evitrail_workers.stages.understanding import UnderstandingStage
+from evitrail_workers.store.collections import Collections
 from evitrail_workers.store.recipe import Recipe
 from evitrail_workers.store.resources import Resources
 from evitrail_workers.text.analyser import analyser_for
@@ -22,9 +23,15 @@ from evitrail_workers.text.analyser import analyser_for
 log = logging.getLogger(__name__)
 
 
-def open_resources(config: Config, generation: int | None = None) -> Resources:
+def open_resources(
+    config: Config, generation: int | None = None, collections: Collections | None = None
+) -> Resources:
+    """Those of the config's collection."""
     analyser_for(config.topology.corpus.language)
-    return Resources(config.topology, config.home, config.store_url, generation, config.stated)
+    store = collections or config.store_url
+    return Resources(
+        config.topology, config.home, store, generation, config.stated, config.collection
+    )
 
 
 def check_recipe(config: Config, resources: Resources) -> None:
@@ -71,6 +78,12 @@ def build_stage(part: str, resources: Resources) -> Stage:
     if name in (*topology.retriever_names, *SUPPLEMENTARY):
         return RetrievalStage(open_retriever(part, resources))
     return _built_in(name, resources)
+
+
+def depends_on_collection(name: str, topology: Topology) -> bool:
+    """The other stages work on the envelope alone, so their batches may mix collections."""
+    reads_store = name in (*topology.retriever_names, *SUPPLEMENTARY, "fusion")
+    return reads_store or bool(getattr(topology.workers, name).use)
 
 
 def _built_in(name: str, resources: Resources) -> Stage:

@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import filelock
@@ -18,6 +19,7 @@ from msgspec import Struct
 from evitrail.errors import EvitrailError
 from evitrail_workers.config.config import Config
 from evitrail_workers.store import background
+from evitrail_workers.store.collection_registry import CollectionRegistry
 from evitrail_workers.store.store import Commit, Store
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,8 @@ class LastErasure(Struct):
     # Where it stood when its file was last rewritten, so that a retry needn't do that again.
     rewritten: Commit = Commit(0, 0)
     tried_at: float = 0.0
+    # The same as `rewritten` for each of the other collections, by its id.
+    others_rewritten: dict[str, Commit] = {}
 
 
 class ErasureFile:
@@ -61,6 +65,7 @@ class ErasureFile:
 
 class ErasureSchedule:
     def __init__(self, config: Config, store: Store) -> None:
+        """`store` is the default collection's. An erasure covers every collection."""
         file = store.database.file
         # The working folder may change before an erasure begins.
         self._config = replace(config, store_url=f"sqlite:///{file.path}") if file else config
@@ -91,6 +96,10 @@ class ErasureSchedule:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(seconds)
 
+    @cached_property
+    def _registry(self) -> CollectionRegistry:
+        return CollectionRegistry(self._store.database)
+
     def _close(self) -> "subprocess.Popen[bytes] | None":
         with self._starting:
             self._closed.set()
@@ -119,7 +128,8 @@ class ErasureSchedule:
             return False
         if 0 <= now - last.tried_at < self._pause:
             return False
-        if not last.erased_at:
+        # Only opening each of the other collections would tell, and the erasure does that.
+        if not last.erased_at or self._registry.was_ever_used():
             return True
         if self._config.redis_url or (self._config.home / "redis").exists():
             # Even a new document may overtake an event that Redis holds.
@@ -132,7 +142,7 @@ class ErasureSchedule:
             last = self._file.read()
             if not self._is_due(last):
                 return
-            if not self._store.state().revision:
+            if not self._store.state().revision and not self._registry.was_ever_used():
                 self._file.write(LastErasure(erased_at=time.time()))
                 return
             last.tried_at = time.time()

@@ -1,12 +1,13 @@
 """Keeps one index up to date with the store.
 
 Every query first asks the store for its revision and catches up, so a write is searchable on every
-replica as soon as it is committed. A thread does the same between queries, merges deltas, has
+replica as soon as it is committed. The follower does the same between queries, merges deltas, has
 snapshots rebuilt and gets the upcoming generation ready, which leaves a query little or nothing
 to do.
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -15,14 +16,14 @@ from functools import partial
 from pathlib import Path
 
 from evitrail.errors import EvitrailError
-from evitrail_workers.database import StoreReplaced
+from evitrail_workers.database import CollectionGone, StoreReplaced
 from evitrail_workers.store.index import Index, StaleIndex
 from evitrail_workers.store.index_view import View
 from evitrail_workers.store.segment import IndexShard
 from evitrail_workers.store.snapshot_builder import Rebuild, SnapshotBuilder
 from evitrail_workers.store.snapshots import Snapshots
 from evitrail_workers.store.store import Store
-from evitrail_workers.store.warmup import POLL_SECONDS, warming_up
+from evitrail_workers.store.warmup import warming_up
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +54,7 @@ class LiveIndex:
         self._closed = threading.Event()
         self._builder = SnapshotBuilder()
         self._upcoming_builder = SnapshotBuilder()
-        self._thread = threading.Thread(target=self._run, daemon=True, name=f"index-{self._name}")
-        self._thread.start()
+        self._rests_until = 0.0
 
     @property
     def revision(self) -> int:
@@ -74,6 +74,25 @@ class LiveIndex:
                     return index.at(state.commit)
             self._open(generation, in_place_of=index)
 
+    def follow(self) -> None:
+        """The follower's turn. Raises `CollectionGone`, and reports any other trouble."""
+        # A query that is opening the index may take long, and the follower has others to serve.
+        if self._closed.is_set() or self._opening.locked() or time.monotonic() < self._rests_until:
+            return
+        try:
+            self._watch_for_promotion()
+            self.view()
+            if self._index and not self._index.is_tidy:
+                self._tidy(self._index)
+        except StaleIndex:
+            return
+        except CollectionGone:
+            raise
+        except Exception as error:
+            self._report(error)
+            rest = math.inf if isinstance(error, StoreReplaced) else _QUIET_SECONDS
+            self._rests_until = time.monotonic() + rest
+
     def settle(self) -> None:
         """Builds a due snapshot now, so that the next process starts quickly."""
         self.view()
@@ -86,7 +105,6 @@ class LiveIndex:
         self._closed.set()
         self._builder.stop()
         self._upcoming_builder.stop()
-        self._thread.join(_QUIET_SECONDS)
 
     def _open(self, generation: int, in_place_of: Index | None) -> None:
         with self._opening:
@@ -98,22 +116,6 @@ class LiveIndex:
 
     def _new_index(self, generation: int) -> Index:
         return Index(self._snapshots_of(generation))
-
-    def _run(self) -> None:
-        while not self._closed.wait(POLL_SECONDS):
-            try:
-                self._watch_for_promotion()
-                self.view()
-                if self._index and not self._index.is_tidy:
-                    self._tidy(self._index)
-            except StaleIndex:
-                continue
-            except StoreReplaced as error:
-                self._report(error)
-                return
-            except Exception as error:
-                self._report(error)
-                self._closed.wait(_QUIET_SECONDS)
 
     def _tidy(self, index: Index) -> None:
         index.adopt_snapshot()
@@ -144,7 +146,7 @@ class LiveIndex:
                 snapshots = self._snapshots_of(generation)
                 size = sum(layer.segment.size for layer in self.view().layers)
                 if size > _SMALL and not snapshots.is_current():
-                    self._upcoming_builder.run(snapshots, Rebuild(with_graph=True))
+                    self._upcoming_builder.run(snapshots, Rebuild())
                 if not self._closed.is_set():
                     index = self._new_index(generation)
                     index.at(self._store.state().commit)

@@ -1,56 +1,91 @@
 """What a worker's stages share: the topology, the store, the indexes and the models."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.topology import Topology
+from evitrail_workers.database import CollectionGone
 from evitrail_workers.models import Embedder, Reranker, load_embedder, load_reranker, usable_cores
+from evitrail_workers.store.collections import Collections
+from evitrail_workers.store.index_follower import IndexFollower
+from evitrail_workers.store.kept import Kept
 from evitrail_workers.store.live_index import LiveIndex
 from evitrail_workers.store.pinning import Pinner
 from evitrail_workers.store.recipe import Recipe
 from evitrail_workers.store.segment import IndexShard
 from evitrail_workers.store.store import Store
 
+T = TypeVar("T")
+# A collection that has not been used for this long is followed only once in as long.
+_LATELY_SECONDS = 5
+
 
 class Resources:
-    """Each of these opens on first use, so a rerank worker never touches the store."""
+    """One collection's. Each opens on first use, so a rerank worker never touches the store."""
 
     def __init__(
         self,
         topology: Topology,
         home: Path,
-        store_url: str,
+        store: str | Collections,
         generation: int | None = None,
         stated: frozenset[str] = frozenset(),
+        collection: str = DEFAULT_COLLECTION,
     ) -> None:
         """`generation` is searched in place of the one that serves. `stated` is the config's."""
         self.stated = stated
         self.topology = topology
         self.home = home
-        self.store_url = store_url
+        if isinstance(store, str):
+            store = Collections(store, topology.corpus.open_collections)
+        self.collections = store
+        self.store_url = store.url
         self.generation = generation
+        # Empty where it stands for the collections that don't exist.
+        self.collection = collection
         # Replicas of this worker on this host, which share its cores.
         self.neighbours = 1
+        # The one that the process opened. Those that `of` gives share its follower and its cores.
+        self._first = self
+        self._follower: IndexFollower | None = None
+        self._followed_at = 0.0
         self._store: Store | None = None
         self._pinner: Pinner | None = None
         self._first_recipe = Recipe.of(topology)
         self._live_indexes: dict[IndexShard, LiveIndex] = {}
+        self._kept = Kept()
         self._is_patient = True
         self._lock = threading.RLock()
+
+    def of(self, name: str, *, create: bool = False) -> "Resources":
+        """Those of the collection that now has this name. They go when it is dropped or idle."""
+        if name == DEFAULT_COLLECTION == self._first.collection:
+            return self._first
+        return self.on(self.collections.store(name, create=create))
+
+    def on(self, store: Store) -> "Resources":
+        return store.dependants.get(self._first, partial(self._first._new_on, store))
+
+    def kept(self, key: Hashable, make: Callable[["Resources"], T]) -> T:
+        """Makes a stage or the like once, and keeps it as long as the collection is open."""
+        return self._kept.get(key, partial(make, self))
 
     @property
     def store(self) -> Store:
         with self._lock:
             if self._store is None:
-                self._store = Store(self.store_url)
+                self._store = self.collections.store(self.collection)
             return self._store
 
     @property
     def opened_store_id(self) -> str | None:
-        return self._store.id if self._store else None
+        return self.collections.opened_id
 
     @property
     def index_revision(self) -> int | None:
@@ -77,7 +112,13 @@ class Resources:
                 self._live_indexes[shard] = LiveIndex(
                     self.store, home, shard, self.generation, warm
                 )
+                self._first.start_following()
             return self._live_indexes[shard]
+
+    def start_following(self) -> None:
+        """Starts the thread that follows the indexes, and closes idle and dropped collections."""
+        with self._lock:
+            self._follower = self._follower or IndexFollower(self._follow_all)
 
     def query_embedder(self, generation: int) -> Embedder:
         return self._cpu_embedder(self.pinned_recipe(generation))
@@ -108,16 +149,50 @@ class Resources:
         )
 
     def close(self) -> None:
-        for live_index in self._live_indexes.values():
+        """Closing the process's own closes every collection."""
+        if self._follower:
+            self._follower.close()
+        live_indexes, self._live_indexes = self._live_indexes, {}
+        for live_index in live_indexes.values():
             live_index.close()
-        if self._store is not None:
-            self._store.close()
+        self._kept.take_all()
+        if self._first is self:
+            self.collections.close()
+
+    def _new_on(self, store: Store) -> "Resources":
+        shared = (self.topology, self.home, self.collections, self.generation, self.stated)
+        resources = Resources(*shared, store.collection)
+        resources._first = self
+        resources._store = store
+        self.start_following()
+        return resources
+
+    def _follow_all(self) -> None:
+        with suppress(CollectionGone):
+            self._follow()
+        self.collections.release_idle()
+        for store in self.collections.open_stores():
+            resources = self.on(store)
+            lately = time.monotonic() - _LATELY_SECONDS
+            try:
+                if store.used_at > lately or resources._followed_at < lately:
+                    resources._follow()
+            except CollectionGone:
+                self.collections.release(store)
+
+    def _follow(self) -> None:
+        self._followed_at = time.monotonic()
+        for live_index in list(self._live_indexes.values()):
+            live_index.follow()
+        # A dropped file takes up its room on the disk until every process has closed it.
+        if self._first is not self and self.store.database.trouble():
+            raise CollectionGone
 
     def _cpu_embedder(self, recipe: Recipe) -> Embedder:
         return load_embedder(recipe.models(self.topology.models), threads=self._threads(0))
 
     def _threads(self, stated: int) -> int:
-        return stated or max(1, _cores() // self.neighbours)
+        return stated or max(1, _cores() // self._first.neighbours)
 
 
 _cores = cache(usable_cores)

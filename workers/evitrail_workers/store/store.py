@@ -1,18 +1,22 @@
 """Opens the store, and knows where it stands: its revision and its generations."""
 
 import secrets
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import msgspec
 import sqlalchemy as sql
 
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.errors import InvalidInput
-from evitrail_workers.database import Database
+from evitrail_workers.database import CollectionGone, Database, MemoryDatabase
+from evitrail_workers.database.sections import open_database
 from evitrail_workers.store import tables
+from evitrail_workers.store.kept import Kept
 from evitrail_workers.store.migrations import migrate
 from evitrail_workers.store.recipe import Recipe
 
@@ -52,9 +56,18 @@ _COMMITS_DROPPED_AT_ONCE = 1_000
 
 
 class Store:
-    def __init__(self, url: str) -> None:
-        self.url = url
-        self.database = Database(url)
+    """One collection. No statement that runs on its database can reach another's tables."""
+
+    def __init__(self, place: str | Database, collection: str = DEFAULT_COLLECTION) -> None:
+        """`place` is a deployment's URL, for its default collection, or another store's `url`."""
+        self.database = open_database(place) if isinstance(place, str) else place
+        self.url = self.database.address
+        self.collection = collection
+        # Holds the tables of the whole deployment.
+        self.shared = self.database
+        self.used_at = time.monotonic()
+        # What a process builds on this store, to be closed with it.
+        self.dependants = Kept()
         try:
             self.id = _opened(self.database)
         except BaseException:
@@ -131,14 +144,39 @@ class Store:
             return newest + 1
 
     def close(self) -> None:
+        for dependant in self.dependants.take_all():
+            dependant.close()
         self.database.close()
+
+
+class EmptyStore(Store):
+    """Stands for every collection that doesn't exist, so that reading one makes nothing."""
+
+    def __init__(self, shared: Database) -> None:
+        super().__init__(MemoryDatabase(), collection="")
+        self.shared = shared
+
+    def writing(self) -> NoReturn:
+        raise InvalidInput("there is no such collection; storing a document makes it")
+
+    def recipe(self, generation: int) -> NoReturn:
+        """Only a request that began before a drop asks for one."""
+        raise CollectionGone
+
+
+def create_tables(id: str, connection: sql.Connection) -> None:
+    tables.schema.create_all(connection, checkfirst=False)
+    connection.execute(tables.head.insert(), _new_head(id))
+
+
+def _new_head(id: str) -> dict[str, object]:
+    return dict.fromkeys(_head.keys(), 0) | {"format": tables.FORMAT, "store_id": id}
 
 
 def _opened(database: Database) -> str:
     """Creates an empty store, or brings the one that is there up to date. Gives its id."""
-    empty = dict.fromkeys(_head.keys(), 0)
-    database.create(tables.head, empty | {"format": tables.FORMAT, "store_id": uuid.uuid4().hex})
-    [[found]] = database.fetch(sql.select(_head.format))
+    database.create(tables.head, _new_head(uuid.uuid4().hex))
+    [[found, id]] = database.fetch(sql.select(_head.format, _head.store_id))
     if found > tables.FORMAT:
         raise InvalidInput(
             f"the store has format {found}, and this Evitrail reads up to format "
@@ -146,4 +184,4 @@ def _opened(database: Database) -> str:
         )
     if found < tables.FORMAT:
         migrate(database)
-    return database.fetch(sql.select(_head.store_id))[0][0]
+    return id

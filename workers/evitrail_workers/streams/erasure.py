@@ -1,20 +1,22 @@
-"""Erases deleted documents, and some principals' questions, from a deployment's streams."""
+"""Erases deleted documents, dropped collections and some principals' questions from the streams."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from evitrail import wire
-from evitrail.errors import Unavailable
+from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers.database import pages
+from evitrail_workers.store.collections import Collections
 from evitrail_workers.store.reads import load_records
 from evitrail_workers.store.records import Record
-from evitrail_workers.store.store import Store
 from evitrail_workers.store.versions import is_overtaken
 from evitrail_workers.streams.handoff import Entry
 from evitrail_workers.streams.monitor import Monitor
+from evitrail_workers.traces.askers import Askers
 from evitrail_workers.traces.log import TraceLog
 from evitrail_workers.traces.totals import EntrySummary
 
@@ -47,23 +49,23 @@ class _Reply(Struct):
 class StreamEraser:
     """Erases what was deleted or replaced before it was made, while the workers go on."""
 
-    def __init__(self, monitor: Monitor, store: Store, principals: Sequence[str]) -> None:
+    def __init__(self, monitor: Monitor, stores: Collections, askers: Askers) -> None:
         self._monitor = monitor
         self._redis = monitor.redis
         self._keys = monitor.keys
-        self._store = store
-        self._principals = principals
-        self._revision = store.state().revision
+        self._stores = stores
+        self._askers = askers
+        self._find = cache(stores.find)
         self._began_at = int(monitor.now())
 
     def finish_requests(self) -> None:
-        """Drops the principals' waiting events, and waits for the requests that hold passages.
+        """Drops waiting events that are to go, and waits for the requests that hold passages.
 
         With no worker to finish them, those fail.
         """
-        for stream in (self._keys.queries, self._keys.feedback) if self._principals else ():
+        for stream in (self._keys.queries, self._keys.feedback):
             for event in self._entries(stream):
-                if _is_by(event, self._principals):
+                if self._is_unwanted(event):
                     self._redis.xdel(stream, event.id)
         if under_way := self._redis.zrange(self._keys.due, 0, -1):
             self._wait_for("requests", lambda: any(self._redis.zmscore(self._keys.due, under_way)))
@@ -77,9 +79,9 @@ class StreamEraser:
             fields = {name.encode(): value for name, value in letter.fields.items()}
             entry = Entry(letter.stream, letter.entry, fields)
             if letter.stream == self._keys.documents:
-                goes = self._overtaker(entry) is not None
+                goes = self._is_dropped(entry) or self._overtaker(entry) is not None
             elif letter.stream in (self._keys.queries, self._keys.feedback):
-                goes = _is_by(entry, self._principals)
+                goes = self._is_unwanted(entry)
             else:
                 # An envelope that can't be read may hold anything, and can't be requeued.
                 goes = True
@@ -91,17 +93,23 @@ class StreamEraser:
     def erase_waiting_documents(self) -> None:
         """An event whose permissions are still to be applied is left to an ingest worker."""
         for entry in self._entries(self._keys.documents, _EVENTS_AT_ONCE):
-            if record := self._overtaker(entry):
+            if self._is_dropped(entry):
+                self._erase_waiting_event(entry, Record(id="", deleted=True))
+            elif record := self._overtaker(entry):
                 self._erase_waiting_event(entry, record)
 
     def erase_traces(self, log: TraceLog) -> list[EntrySummary]:
-        """Erases the trace entries of the principals' requests, and gives them."""
+        """Erases the trace entries of the askers and of dropped collections, and gives them."""
         # The collector could otherwise log entries that it had read before they were erased.
         newest = self._monitor.newest_trace_id()
         self._wait_for("traces", lambda: not log.position().has_reached(newest), "collector")
         entries = self._entries(self._keys.trace)
         traces = {entry.id: each for entry in entries if (each := _decoded(entry, EntrySummary))}
-        keys = {each.key for each in traces.values() if each.is_by(self._principals)}
+        keys = {
+            each.key
+            for each in traces.values()
+            if self._askers.asked(each) or self._was_dropped(each.collection, each.started_at)
+        }
         doomed = {id: each for id, each in traces.items() if each.key in keys}
         for ids in pages(list(doomed)):
             self._redis.xdel(self._keys.trace, *ids)
@@ -118,7 +126,7 @@ class StreamEraser:
             if (reply := _decoded(entry, _Reply))
             and (
                 any((reply.id, span.started_at) in spans for span in reply.trace)
-                or self._is_outdated(reply)
+                or self._is_outdated(entry, reply)
             )
         ]
         time.sleep(_READING_MS / 1000 if doomed else 0)
@@ -153,16 +161,30 @@ class StreamEraser:
         if id is None or event is None or event.keys() <= _FIELDS_WITHOUT_TEXT:
             return None
         version = event["version"] if type(event.get("version")) is int else None
-        record = load_records(self._store, [id])[id]
+        record = self._records(entry, [id])[id]
         now = self._monitor.now() * 1000
         return record if is_overtaken(record, version, entry.accepted_at, now) else None
 
-    def _is_outdated(self, reply: _Reply) -> bool:
-        revision = reply.revision or 0
-        if not reply.evidence or revision >= self._revision:
-            return False
-        quoted = load_records(self._store, [evidence.doc_id for evidence in reply.evidence])
-        return any(record.revision > revision for record in quoted.values())
+    def _is_outdated(self, entry: Entry, reply: _Reply) -> bool:
+        began_at = min((span.started_at or entry.added_at for span in reply.trace), default=0.0)
+        if not reply.evidence or self._was_dropped(_collection(entry), began_at):
+            return bool(reply.evidence)
+        quoted = self._records(entry, [evidence.doc_id for evidence in reply.evidence])
+        return any(record.revision > (reply.revision or 0) for record in quoted.values())
+
+    def _records(self, entry: Entry, ids: list[str]) -> dict[str, Record]:
+        if not (name := _collection(entry)):
+            return {id: Record(id=id) for id in ids}
+        return load_records(self._stores.store(name), ids)
+
+    def _is_unwanted(self, event: Entry) -> bool:
+        return self._is_dropped(event) or _is_by(event, self._askers.within(_collection(event)))
+
+    def _is_dropped(self, event: Entry) -> bool:
+        return self._was_dropped(_collection(event), event.accepted_at / 1000)
+
+    def _was_dropped(self, collection: str, since: float) -> bool:
+        return self._find(collection).was_dropped_after(since)
 
     def _streams(self, prefix: str) -> set[str]:
         found = self._redis.scan_iter(f"{prefix}*", count=1_000, _type="stream")
@@ -174,6 +196,14 @@ class StreamEraser:
         while found := self._redis.xrange(stream, after, last, at_once):
             yield from (Entry(stream, id.decode(), fields) for id, fields in found)
             after = f"({found[-1][0].decode()}"
+
+
+def _collection(entry: Entry) -> str:
+    """Empty for a name that no collection can have."""
+    try:
+        return entry.collection
+    except InvalidInput:
+        return ""
 
 
 def _is_by(query: Entry, principals: Sequence[str]) -> bool:

@@ -10,11 +10,11 @@ import msgspec
 from evitrail import wire
 from evitrail.documents import EVERYONE
 from evitrail.errors import InvalidInput
+from evitrail_workers.store.collections import Collections
 from evitrail_workers.store.permissions import is_within
 from evitrail_workers.store.reads import load_records
-from evitrail_workers.store.store import Store
-from evitrail_workers.streams import lookups
 from evitrail_workers.streams.handoff import Entry, Handoff
+from evitrail_workers.streams.waiting_collections import stated_collection
 from evitrail_workers.streams.worker_connection import WorkerConnection
 
 log = logging.getLogger(__name__)
@@ -34,12 +34,14 @@ class PriorityEvents:
     It claims nothing. Storing an event twice is harmless, and only the first hand-off answers it.
     """
 
-    def __init__(self, store: Store, answer: Callable[[Sequence[Entry]], list[Handoff]]) -> None:
-        self._store = store
+    def __init__(
+        self, collections: Collections, answer: Callable[[Sequence[Entry]], list[Handoff]]
+    ) -> None:
+        self._collections = collections
         self._answer = answer
         self._looked_up_to = (0, 0)
-        # For each document, the last entry that was passed.
-        self._passed: dict[str | None, tuple[int, ...]] = {}
+        # For each collection and document, the last entry that was passed.
+        self._passed: dict[tuple[bytes, str | None], tuple[int, ...]] = {}
 
     @contextmanager
     def running(self, connection: WorkerConnection, unfinished: Sequence[Entry]) -> Iterator[None]:
@@ -78,19 +80,19 @@ class PriorityEvents:
     def _may_pass(self, entry: Entry) -> bool:
         self._looked_up_to = entry.position
         try:
-            if lookups.FIELD in entry.fields or (not _has_text(entry) and self._is_safe(entry)):
+            if not _has_text(entry) and self._is_safe(entry):
                 return True
         except InvalidInput:
             pass
-        self._passed[wire.Address.of(entry.data).id] = entry.position
+        self._passed[stated_collection(entry), wire.Address.of(entry.data).id] = entry.position
         return False
 
     def _is_safe(self, entry: Entry) -> bool:
         """Wider permissions are meant for the text before them, not for the one it replaces."""
         event = entry.document()
-        if event.deleted or event.id not in self._passed:
+        if event.deleted or (stated_collection(entry), event.id) not in self._passed:
             return True
-        stored = load_records(self._store, [event.id])[event.id].acl
+        stored = load_records(self._collections.store(entry.collection), [event.id])[event.id].acl
         return event.acl is not None and is_within(
             event.acl, [EVERYONE] if stored is None else stored
         )

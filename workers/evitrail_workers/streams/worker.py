@@ -18,11 +18,10 @@ from evitrail.streams import Beat
 from evitrail.topology import Topology, split_part
 from evitrail_workers.config.config import Config
 from evitrail_workers.database import StoreUnavailable
-from evitrail_workers.ingest.ingestor import Ingestor
-from evitrail_workers.retrievers.registry import ingest_hooks
-from evitrail_workers.stages.factory import build_stage, check_recipe, open_resources
+from evitrail_workers.stages.factory import check_recipe, open_resources
+from evitrail_workers.stages.per_collection import worker_stage
 from evitrail_workers.store.erasure_schedule import ErasureSchedule
-from evitrail_workers.store.reads import load_documents
+from evitrail_workers.store.request_log import open_log, open_telemetry
 from evitrail_workers.store.resources import Resources
 from evitrail_workers.streams import liveness
 from evitrail_workers.streams.call_consumer import CallConsumer, Perform
@@ -35,9 +34,8 @@ from evitrail_workers.streams.process import return_freed_memory
 from evitrail_workers.streams.query_consumer import QueryConsumer
 from evitrail_workers.streams.stage_consumer import StageConsumer
 from evitrail_workers.streams.supplement import SupplementConsumer
+from evitrail_workers.streams.waiting_collections import WaitingCollections
 from evitrail_workers.streams.worker_connection import REDIS_ERRORS, RedisClock, check_server
-from evitrail_workers.traces.log import TraceLog
-from evitrail_workers.traces.telemetry import open_exporter
 
 log = logging.getLogger(__name__)
 
@@ -91,17 +89,16 @@ def _consumer(part: str, config: Config, resources: Resources, cleanup: ExitStac
     topology = config.topology
     clock = RedisClock()
     if part == "collector":
-        if exporter := open_exporter(lambda ids: load_documents(resources.store, ids)):
+        if exporter := open_telemetry(resources.collections):
             cleanup.callback(exporter.close)
-        open_log = partial(TraceLog, config.trace_url, topology.traces)
-        return Collector(topology, clock, open_log, exporter)
+        request_log = partial(open_log, config, resources.collections)
+        return Collector(topology, clock, request_log, exporter)
     if part == "ingest":
-        ingestor = Ingestor(resources, ingest_hooks(resources), clock.latest_microseconds)
-        return DocumentConsumer(topology, clock, ingestor)
+        return DocumentConsumer(topology, clock, resources)
     if part == "understanding":
-        return QueryConsumer(topology, clock, build_stage(part, resources))
+        return QueryConsumer(topology, clock, worker_stage(part, resources))
     kind = SupplementConsumer if part in SUPPLEMENTARY else StageConsumer
-    return kind(part, topology, clock, build_stage(part, resources))
+    return kind(part, topology, clock, worker_stage(part, resources))
 
 
 @contextmanager
@@ -112,7 +109,8 @@ def _beside(
     work: list[Callable[[], None]] = []
     if isinstance(consumer, SupplementConsumer):
         work.append(partial(consumer.follow_store, heartbeat.beat_now))
-    elif consumer.part == "ingest":
+    elif isinstance(consumer, DocumentConsumer):
+        work.append(partial(_serve, WaitingCollections(consumer), heartbeat))
         work.append(partial(_serve, FeedbackConsumer(consumer, config, resources), heartbeat))
         work.append(partial(_serve_calls, CallConsumer(consumer, perform), heartbeat))
     threads = [threading.Thread(target=each, name="beside", daemon=True) for each in work]

@@ -14,6 +14,7 @@ from filelock import FileLock
 from evitrail.errors import InvalidInput
 from evitrail_workers.database import Database, StoreDamaged, StoreReplaced, StoreUnavailable
 from evitrail_workers.traces import tables
+from evitrail_workers.traces.migrations import migrate
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,8 @@ class LogDatabase:
                 raise InvalidInput(
                     f"the request log has the newer format {found}; upgrade Evitrail"
                 )
+            if found < tables.FORMAT:
+                migrate(database)
             self._has_tables = True
         return database
 

@@ -1,8 +1,18 @@
 """The request log's schema. It holds ids, ranks and query text, and never passage text."""
 
-from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
-FORMAT = 1
+FORMAT = 2
 
 schema = MetaData()
 
@@ -21,10 +31,19 @@ cursor = Table(
     Column("bytes", BigInteger, nullable=False),
 )
 
+# Of the whole deployment, so they never fall.
 totals = Table(
     "evitrail_trace_totals",
     schema,
     Column("stage", Text, primary_key=True),
+    Column("totals", LargeBinary, nullable=False),
+)
+
+# The totals of all of one collection's stages.
+collection_totals = Table(
+    "evitrail_trace_collection_totals",
+    schema,
+    Column("collection", Text, primary_key=True),
     Column("totals", LargeBinary, nullable=False),
 )
 
@@ -46,4 +65,7 @@ log = Table(
     Column("words", Text),
     # A JSON array of trace entries.
     Column("entries", LargeBinary, nullable=False),
+    # An id and not a name, so that a collection that is made again starts with no requests.
+    Column("collection", Text, nullable=False),
 )
+log_by_collection = Index("evitrail_trace_log_of_collection", log.c.collection, log.c.row)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.results import LATER_STAGES, STAGES
 from evitrail.traces import RESULT_STAGE
 
@@ -29,6 +30,7 @@ class EntrySummary(Struct):
     request: str
     key: str
     stage: str
+    collection: str = DEFAULT_COLLECTION
     count_in: int = 0
     count_out: int = 0
     queued_ms: float = 0.0

@@ -20,7 +20,8 @@ class CustomRetriever(Retriever):
     def __init__(self, resources: Resources, part: str, factory: Callable[..., Any]) -> None:
         super().__init__(resources, part)
         place = {"shard": self.shard, "shards": self.shards} if self.shards > 1 else {}
-        self._own = factory(resources, **place)
+        # A collection that doesn't exist has nothing to find, and must not be made by asking.
+        self._own: Any = factory(resources, **place) if resources.collection else None
 
     def search(self, request: Request, plan: Plan, variants: list[Variant]) -> Iterator[Ranking]:
         store = self.resources.store
@@ -29,7 +30,9 @@ class CustomRetriever(Retriever):
         revision, _, serving, _ = store.state()
         generation = self.resources.generation or serving
         for variant in variants:
-            hits = list(self._own.search(variant.text, depth, access))
+            hits = (
+                list(self._own.search(variant.text, depth, access)) if self._own is not None else []
+            )
             if not all(math.isfinite(score) for _, score in hits):
                 raise Unavailable("it returned a score that is not finite")
             hits.sort(key=lambda hit: (-hit[1], hit[0]))

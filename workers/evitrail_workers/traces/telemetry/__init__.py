@@ -2,13 +2,11 @@
 
 import logging
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from evitrail.documents import Document
 from evitrail.errors import InvalidInput
-from evitrail_workers.traces.telemetry.exporter import Exporter
+from evitrail_workers.traces.telemetry.exporter import Exporter, LoadDocuments
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
@@ -21,7 +19,7 @@ _PROTOCOL = "http/protobuf"
 _GRPC_PORT = 4317
 
 
-def open_exporter(load_documents: Callable[[list[str]], list[Document]]) -> Exporter | None:
+def open_exporter(load_documents: LoadDocuments) -> Exporter | None:
     """Starts export if the standard variables ask for it. Documents are loaded only for text.
 
     The variables may be meant for the host app, so one that we can't follow is only a warning.

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from evitrail import wire
+from evitrail.documents import Document
 from evitrail.results import STAGES
 from evitrail.traces import TraceEntry
 from evitrail_workers.traces.log import TraceLog
@@ -16,6 +17,9 @@ from evitrail_workers.traces.log import TraceLog
 log = logging.getLogger(__name__)
 
 _MOST_WAITING = 2_000
+
+# Takes a request's last entry, and gives the documents of its evidence.
+LoadDocuments = Callable[[TraceEntry], list[Document]]
 
 
 class Exporter:
@@ -43,8 +47,9 @@ class Exporter:
             by_key[entry.key].append(entry)
             if entry.outcome:
                 entries = by_key.pop(entry.key)
-                is_whole = entries[0].stage == STAGES[0]
-                self.export(entries if is_whole else trace_log.entries(entry.key) or entries)
+                if entries[0].stage != STAGES[0]:
+                    entries = trace_log.of(entry.collection).entries(entry.key) or entries
+                self.export(entries)
 
     def close(self) -> None:
         atexit.unregister(self.close)

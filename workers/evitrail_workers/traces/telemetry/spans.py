@@ -1,6 +1,6 @@
 """One request's entries as spans, with the attributes that OpenInference names."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from evitrail.documents import Document, may_read
 from evitrail.queries import Query
 from evitrail.traces import Given, Outcome, TraceEntry
+from evitrail_workers.traces.telemetry.exporter import LoadDocuments
 
 _Fields = dict[str, Any]
 
@@ -19,9 +20,7 @@ _CHAINS = ("understanding", "fusion", "selection", "assembly")
 
 
 class SpanWriter:
-    def __init__(
-        self, provider: TracerProvider, load: Callable[[list[str]], list[Document]] | None
-    ) -> None:
+    def __init__(self, provider: TracerProvider, load: LoadDocuments | None) -> None:
         """With a way to load documents, the request's span carries the text of its evidence."""
         self._tracer = provider.get_tracer("evitrail")
         self._load = load
@@ -58,7 +57,7 @@ class SpanWriter:
         root.end(_nanoseconds(last.started_at + last.elapsed_ms))
 
     def _of_request(self, last: TraceEntry, outcome: Outcome, query: Query) -> _Fields:
-        loaded = self._load([item.doc_id for item in outcome.given]) if self._load else []
+        loaded = self._load(last) if self._load else []
         texts = _texts(loaded, outcome.given, query)
         documents = (
             {"id": item.doc_id, "metadata": _json({"version": item.version, "spans": item.spans})}
@@ -69,6 +68,7 @@ class SpanWriter:
             _KIND: "RETRIEVER",
             "input.value": query.text,
             "evitrail.request": last.request,
+            "evitrail.collection": last.collection,
             "evitrail.status": outcome.status,
             "evitrail.profile": query.profile,
             "evitrail.degraded": last.degraded,

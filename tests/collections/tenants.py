@@ -1,0 +1,40 @@
+"""Two tenants whose documents share ids and words."""
+
+from evitrail_workers.backend.collections import collections, drop_collection
+
+OAK = [
+    {"id": "rota", "text": "The oak crew works the night shift on Mondays.", "metadata": {"n": 1}},
+    {"id": "pay", "text": "The night shift pays a quarter more than the day shift."},
+    {"id": "keys", "text": "Acorn lockers are by the shift office.", "acl": ["staff"]},
+]
+ELM = [
+    {"id": "rota", "text": "The elm crew never works a night shift; ask Zebulon."},
+    *({"id": f"memo-{n}", "text": f"Night shift memo {n} about the crew."} for n in range(40)),
+]
+QUESTION = "who works the night shift"
+PATIENT = {"deadline_ms": 60_000, "settings": {"selection.abstain": False}}
+
+
+def ask(client, text=QUESTION, **fields):
+    result = client.ask(text, **PATIENT | fields)
+    assert result.status == "ok", result.error or result.degraded
+    return result
+
+
+def ranking(client):
+    """All that a result says of order and scores, down to each retriever's."""
+    result = ask(client, principals=["staff"])
+    assert result.evidence
+    return result.evidence, result.window, result.support, result.revision
+
+
+def names(backend):
+    return [each.name for each in collections(backend).collections]
+
+
+def drop(backend, name):
+    return drop_collection(backend, name=name)
+
+
+def asked(backend):
+    return [request.outcome.query.text for request in backend.requests()]

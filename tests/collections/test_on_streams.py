@@ -1,0 +1,110 @@
+"""Collections on one set of real workers."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+from tests.collections.tenants import ELM, OAK, QUESTION, ask, asked, drop, names, ranking
+from tests.erasure.searching import holding
+from tests.streams.deployed import KEYS, deployed
+from tests.support.models import TINY, WordEmbedder, named
+from tests.support.servers import eventually
+
+from evitrail_workers import connect
+
+
+class GatedEmbedder(WordEmbedder):
+    """A text with the word `gated` waits while there is a file named `gate`."""
+
+    def embed(self, texts):
+        while any("gated" in text for text in texts) and Path("gate").exists():
+            Path("waiting").touch()
+            time.sleep(0.02)
+        return super().embed(texts)
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory):
+    settings = TINY | {"models.embedder": named(GatedEmbedder), "streams.lease_ms": 10_000}
+    with deployed(tmp_path_factory.mktemp("collections"), settings) as running:
+        with connect(running.url, home=running.cli.home) as running.backend:
+            yield running
+        running.assert_clean()
+
+
+def publish(deployment, collection, event, stream=KEYS.documents, **fields):
+    deployment.redis.xadd(stream, {"collection": collection, "data": json.dumps(event), **fields})
+
+
+def test_ranking_requests_and_feedback_are_a_collections_own(deployment):
+    backend = deployment.backend
+    oak, elm = backend.collection("oak"), backend.collection("elm")
+    assert ask(oak).reason == "no_documents" and "oak" not in names(backend)
+    oak.ingest(OAK)
+    before = ranking(oak)
+    backend.ingest(ELM)
+    for document in ELM:
+        publish(deployment, "elm", document)
+    eventually(lambda: not deployment.redis.xlen(KEYS.documents), 60)
+    result = ask(elm)
+    event = {"request": result.id, "doc_id": "rota", "useful": True}
+    assert "has no request" in oak.feedback(event, check=False)[0].error
+    elm.feedback(event)
+    eventually(lambda: "feedback" in [hit.retriever for hit in ask(elm).evidence[0].found_by])
+    assert ranking(oak) == before
+    ask(elm, "Zebulon")
+    assert "Zebulon" in asked(elm) and "Zebulon" not in asked(oak) + asked(backend)
+
+
+def test_a_bulk_load_holds_up_no_other_collection(deployment):
+    gate = deployment.cli.folder / "gate"
+    gate.touch()
+    try:
+        for number in range(200):
+            publish(deployment, "bulk", {"id": str(number), "text": f"gated {number}"})
+        eventually(gate.with_name("waiting").exists, 60)
+        publish(deployment, "small", {"id": "0", "text": "A secret.", "acl": ["staff"]})
+        publish(deployment, "small", {"id": "0", "text": "The night shift."}, reply_to="small")
+        assert deployment.reply("small")["status"] == "stored"
+        small = deployment.client.collection("small")
+        assert not ask(small).evidence
+        assert ask(small, principals=["staff"]).evidence[0].text == "The night shift."
+        assert deployment.redis.xlen(KEYS.documents) == 200
+    finally:
+        gate.unlink()
+    eventually(lambda: not deployment.redis.xlen(KEYS.documents), 60)
+    assert len(list(deployment.backend.collection("bulk").export())) == 200
+
+
+def test_events_that_wait_during_a_drop_bring_nothing_back(deployment):
+    backend = deployment.backend
+    yew = backend.collection("yewtree")
+    yew.ingest([{"id": "rota", "text": "Quillon works the night shift."}])
+    publish(deployment, "yewtree", {"text": "Quillon"}, KEYS.queries, reply_to="unread")
+    assert deployment.reply("unread")["evidence"]
+    publish(deployment, "yewtree", {"id": "bad", "text": "Quillon", "acl": 3})
+    eventually(lambda: list(deployment.monitor.dead_letters()))
+    with deployment.frozen("ingest"):
+        publish(deployment, "yewtree", {"id": "a", "text": "Quillon again."}, reply_to="early")
+        publish(deployment, "yewtree", {"id": "b", "text": "Quillon, unanswered."})
+        mark = {"query": QUESTION, "doc_id": "rota", "useful": True}
+        publish(deployment, "yewtree", mark, KEYS.feedback, reply_to="mark")
+        drop(backend, "yewtree")
+        assert ask(yew).reason == "no_documents"
+        publish(deployment, "yewtree", {"id": "rota", "text": "A night shift."}, reply_to="late")
+    for reply_to in ("early", "mark"):
+        assert "dropped after this was sent" in deployment.reply(reply_to)["error"]
+    assert deployment.reply("late")["status"] == "stored"
+    assert [each.text for each in ask(yew).evidence] == ["A night shift."]
+    assert asked(yew) == [QUESTION] or asked(yew) == [QUESTION] * 2
+    deployment.cli.run("compact")
+    assert holding(deployment.cli.home, "Quillon", "quillon") == []
+
+
+def test_a_bad_name_is_refused_and_nothing_is_stored(deployment):
+    known = names(deployment.backend)
+    for number, name in enumerate(("", "../oak")):
+        publish(deployment, name, OAK[0], reply_to=f"bad{number}")
+        assert "can't name a collection" in deployment.reply(f"bad{number}")["error"]
+    assert names(deployment.backend) == known
