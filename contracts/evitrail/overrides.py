@@ -169,7 +169,9 @@ def _value(declared: Any, value: object, path: str) -> Any:
             value = _SWITCH_WORDS.get(value.lower(), value)
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise InvalidInput(f"{path}: {value!r} is not valid: {error}") from None
+        # A URL may hold a password.
+        shown = "this URL" if "://" in str(value) else repr(value)
+        raise InvalidInput(f"{path}: {shown} is not valid: {error}") from None
 
 
 def spelling(key: object) -> str:
