@@ -50,19 +50,6 @@ def test_compact_leaves_no_text_title_metadata_term_or_vector(embedded, cli, eve
     assert texts(trail, "tram")["b"] == "tram"
 
 
-def test_a_graph_is_replaced_with_its_snapshot(embedded, cli):
-    settings = {"corpus.exact_up_to": 1}
-    cli.configure(TINY | settings)
-    with embedded(settings) as trail:
-        trail.ingest([SECRET, PLAIN, {"id": "c", "text": "bus"}])
-    [old] = cli.home.rglob("*.graph")
-    cli.run("delete", "a")
-    assert old.exists()
-    cli.run("compact")
-    [new] = cli.home.rglob("*.graph")
-    assert new != old
-
-
 def test_a_long_history_leaves_nothing_of_any_earlier_version(trail, cli):
     chance = random.Random(1)
     live = {}

@@ -1,4 +1,4 @@
-"""Snapshots, deltas, the graph and shards."""
+"""Snapshots, deltas, clusters and shards."""
 
 import logging
 import shutil
@@ -10,6 +10,7 @@ import pytest
 from benchmarks import synthetic
 
 from evitrail.documents import chunk_id
+from evitrail_workers import Embedded
 from evitrail_workers.retrievers.lexical.index import K1, B
 from evitrail_workers.store.records import indexed_text
 from evitrail_workers.text.analyser import analyser_for
@@ -153,10 +154,20 @@ def test_a_snapshot_that_is_far_behind_is_rebuilt_at_the_start(embedded, tmp_pat
 
 @pytest.fixture(scope="module")
 def generated(tmp_path_factory):
-    """A data folder that is large enough for its graph to be used."""
+    """A data folder that is large enough for only some of its clusters to be scanned."""
     home = tmp_path_factory.mktemp("generated")
     synthetic.build(home, 8_000, settings={"corpus.exact_up_to": 100})
     return home
+
+
+@pytest.fixture(scope="module")
+def whole_vectors(generated, tmp_path_factory):
+    """The same store, with an index that is not large."""
+    home = tmp_path_factory.mktemp("whole")
+    shutil.copy(generated / "store.db", home)
+    with Embedded(synthetic.SETTINGS, home=home) as trail:
+        assert "vectors" in view_of(trail, "dense").layers[0].segment.arrays
+        yield trail
 
 
 @pytest.fixture
@@ -171,9 +182,9 @@ def top_ten(trail, text, **fields):
     return [id for found in result.evidence for id in found.chunk_ids]
 
 
-def test_the_graph_finds_what_exact_search_does_at_any_selectivity(large):
+def test_the_clusters_find_what_exact_search_does_at_any_selectivity(large):
     approximate, exact = large({"corpus.exact_up_to": 100}), large({"corpus.exact_up_to": 10**6})
-    assert view_of(approximate, "dense").layers[0].segment.graph is not None
+    assert "vectors" not in view_of(approximate, "dense").layers[0].segment.arrays
     exact.delete(f"doc-{n}" for n in range(60))
     for buckets in (10_000, 8_000, 100, 10):
         fields, shared = {"filter": {"bucket": {"$lt": buckets}}, "profile": "dense"}, []
@@ -184,12 +195,21 @@ def test_the_graph_finds_what_exact_search_does_at_any_selectivity(large):
         assert sum(shared) >= 0.97 * len(shared) > 0
 
 
-def test_a_damaged_graph_leaves_search_exact_until_it_is_rebuilt(large, tmp_path):
-    [graph] = snapshots(tmp_path, "*.graph")
-    graph.write_bytes(graph.read_bytes()[:5_000])
-    trail = large({"corpus.exact_up_to": 100})
-    assert len(top_ten(trail, synthetic.queries(1)[0], profile="dense")) == 10
-    eventually(lambda: view_of(trail, "dense").layers[0].segment.graph is not None, 180)
+def dense_scores(trail, text, settings):
+    result = ask(trail, text, {"dense.depth": 30} | settings, profile="dense", explain=True)
+    hits = ((found.chunk_ids, found.found_by) for found in result.evidence)
+    return sorted((ids, [hit.score for hit in found_by]) for ids, found_by in hits)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"dense.document_weight": 0.6}, {"dense.documents": 5}], ids=str
+)
+def test_int8_codes_give_the_scores_that_whole_vectors_do(large, whole_vectors, settings):
+    coded = large({"corpus.exact_up_to": 10**6})
+    assert "vectors" not in view_of(coded, "dense").layers[0].segment.arrays
+    for query in synthetic.queries(15):
+        expected = dense_scores(whole_vectors, query, settings)
+        assert dense_scores(coded, query, settings) == expected != []
 
 
 def test_four_shards_give_the_same_top_ten_as_one(large):

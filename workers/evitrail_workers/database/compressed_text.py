@@ -20,7 +20,7 @@ class CompressedText(sql.TypeDecorator[str]):
     def process_bind_param(self, value: str | None, dialect: sql.Dialect) -> str | bytes | None:
         if value is None or dialect.name != "sqlite" or len(value) < _SHORTEST:
             return value
-        return zlib.compress(value.encode(), 3)
+        return zlib.compress(value.encode())
 
     def process_result_value(self, value: str | bytes | None, dialect: sql.Dialect) -> str | None:
         return zlib.decompress(value).decode() if isinstance(value, bytes) else value

@@ -68,6 +68,10 @@ class IndexedRetriever(Retriever):
     def live_index(self) -> LiveIndex:
         return self.resources.live_index(self._index_shard, self.warm_generation)
 
+    def corpus_view(self) -> View:
+        """All of the corpus that it can see, which may be more than its shard."""
+        return self.live_index.view()
+
     def warm(self, request: Request | None = None) -> None:
         self.live_index.view()
 

@@ -5,8 +5,7 @@ import time
 
 from evitrail_workers.store.index_view import Layer, View
 from evitrail_workers.store.segment import Segment
-from evitrail_workers.store.snapshot_builder import Rebuild
-from evitrail_workers.store.snapshots import Snapshots
+from evitrail_workers.store.snapshots import Rebuild, Snapshots
 from evitrail_workers.store.store import Commit
 
 # How many chunks a merge may index again: while a query waits, and between queries.
@@ -16,6 +15,8 @@ _MERGE_LATER = 4_000
 _LEAST_DELTA = 200
 _MOST_DELTA = 20_000
 _MOST_DELTA_WHILE_BUSY = 200_000
+# How often it looks whether the published snapshot is older than its own, or gone.
+_PUBLICATION_SECONDS = 120
 
 
 class StaleIndex(Exception):
@@ -28,6 +29,7 @@ class Index:
         self.generation = snapshots.generation
         self.view = self._view_of(snapshots.open_or_rebuild())
         self.changed_at = time.monotonic()
+        self._publication_due_at = 0.0
         self._lock = threading.Lock()
 
     def at(self, commit: Commit) -> View:
@@ -49,34 +51,44 @@ class Index:
             self._replace(self._extended(view, after))
 
     def adopt_snapshot(self) -> None:
-        """Switches to a snapshot, or takes up a graph, that any process on this host has built."""
+        """Switches to a snapshot that any process on this host has built or fetched."""
         if snapshot := self.snapshots.open(newer_than=self._snapshot.revision):
             self._replace(self._extended(self._view_of(snapshot), snapshot.revision))
-        elif self._needs_graph:
-            self.snapshots.attach_graph(self._snapshot)
+
+    def settle(self) -> None:
+        """Builds and publishes what is due, now."""
+        if rebuild := self._outgrown(calm=True) or self.snapshots.due_publication():
+            self.snapshots.rebuild(*rebuild)
+            self.adopt_snapshot()
 
     @property
     def is_tidy(self) -> bool:
-        return len(self.view.layers) == 1 and not self._needs_graph
+        return len(self.view.layers) == 1 and not self._is_publication_due
 
     def due_rebuild(self, *, calm: bool) -> Rebuild | None:
-        """The rebuild that is due. While writes go on it waits longer, so a bulk load is linear."""
+        rebuild = self._outgrown(calm=calm)
+        if not rebuild and calm and self._is_publication_due:
+            self._publication_due_at = time.monotonic() + _PUBLICATION_SECONDS
+            return self.snapshots.due_publication()
+        return rebuild
+
+    def _outgrown(self, *, calm: bool) -> Rebuild | None:
+        """While writes go on, a rebuild waits longer, so that a bulk load is linear."""
         snapshot = self._snapshot
         if calm:
             limit = min(max(_LEAST_DELTA, snapshot.size // 10), _MOST_DELTA)
         else:
             limit = min(max(2 * _MERGE_LATER, 2 * snapshot.size), _MOST_DELTA_WHILE_BUSY)
-        if self.view.delta_size > limit:
-            return Rebuild(newer_than=snapshot.revision, with_graph=calm)
-        return Rebuild(with_graph=True) if calm and self._needs_graph else None
+        return Rebuild(newer_than=snapshot.revision) if self.view.delta_size > limit else None
 
     @property
     def _snapshot(self) -> Segment:
         return self.view.layers[0].segment
 
     @property
-    def _needs_graph(self) -> bool:
-        return self.snapshots.lacks_graph(self._snapshot)
+    def _is_publication_due(self) -> bool:
+        is_shared = self.snapshots.shard.snapshot_url is not None
+        return is_shared and time.monotonic() >= self._publication_due_at
 
     def _view_of(self, snapshot: Segment) -> View:
         return View(self.generation, [Layer(snapshot)], snapshot.commit)

@@ -1,6 +1,7 @@
 """An index at one revision: a snapshot and the delta segments over it."""
 
 from collections.abc import Sequence
+from operator import is_not
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,11 @@ class Layer(NamedTuple):
     segment: Segment
     # The rows that no newer segment has replaced. None is all of them.
     live: Array | None = None
+    # It is another shard's: it counts towards the corpus's statistics, and is not searched.
+    is_foreign: bool = False
 
-    def allowed(self, access: Access, shard: int = 0, shards: int = 1) -> Array:
-        mask = self.segment.allowed(access, shard, shards)
+    def allowed(self, access: Access) -> Array:
+        mask = self.segment.allowed(access)
         return mask if self.live is None else mask & self.live
 
     def rows_of(self, doc_ids: Sequence[str]) -> Array:
@@ -85,6 +88,21 @@ class View:
         return after
 
 
+def joined(views: Sequence[View], own: int | None) -> View:
+    """The views of all shards as one, with the layers of shard `own` first."""
+    first = views[own or 0]
+    parts = [view.layers for view in views]
+    known, view = first.derived.get(f"joined {own}", ([], None))
+    if view is None or any(map(is_not, known, parts)):
+        layers = [
+            layer._replace(is_foreign=at != own) for at, part in enumerate(parts) for layer in part
+        ]
+        layers.sort(key=lambda layer: layer.is_foreign)
+        view = View(first.generation, layers, first.commit)
+        first.derived[f"joined {own}"] = (parts, view)
+    return view
+
+
 class Scored(NamedTuple):
     """Some rows of a segment with their scores, and those of their whole documents."""
 
@@ -95,6 +113,11 @@ class Scored(NamedTuple):
 
     def only(self, keep: Array) -> "Scored":
         return Scored(self.segment, self.rows[keep], self.scores[keep], self.document_scores[keep])
+
+    def blended(self, document_weight: float) -> Array:
+        own = self.scores
+        whole = self.document_scores
+        return own if whole is own else own + document_weight * (whole - own)
 
     def outside(self, doc_ids: Sequence[str]) -> "Scored":
         return self.only(~Layer(self.segment).rows_of(doc_ids)[self.rows])
@@ -109,12 +132,12 @@ def best(
 ) -> tuple[list[str], list[float]]:
     """The top chunks and their scores. Ties break by chunk id."""
     if documents:
-        parts = _within_best_documents(parts, documents)
+        parts = within_best_documents(parts, documents)
     found: list[tuple[float, str]] = []
-    for segment, rows, own, whole in parts:
-        scores = own if whole is own else own + document_weight * (whole - own)
+    for part in parts:
+        scores = part.blended(document_weight)
         top = _top(scores, depth)
-        found += zip((-scores[top]).tolist(), segment.chunk_ids(rows[top]), strict=True)
+        found += zip((-scores[top]).tolist(), part.segment.chunk_ids(part.rows[top]), strict=True)
     found.sort()
     return [id for _, id in found[:depth]], [-score for score, _ in found[:depth]]
 
@@ -130,7 +153,7 @@ def _top(scores: Array, depth: int) -> Array:
     return np.concatenate((top[scores[top] > floor], top[scores[top] == floor][:depth]))
 
 
-def _within_best_documents(parts: Sequence[Scored], documents: int) -> Sequence[Scored]:
+def within_best_documents(parts: Sequence[Scored], documents: int) -> Sequence[Scored]:
     per_document = [
         part.document_scores[
             np.unique(part.segment.document_of_row[part.rows], return_index=True)[1]

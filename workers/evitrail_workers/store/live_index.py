@@ -96,10 +96,9 @@ class LiveIndex:
     def settle(self) -> None:
         """Builds a due snapshot now, so that the next process starts quickly."""
         self.view()
-        if (index := self._index) and (rebuild := index.due_rebuild(calm=True)):
+        if index := self._index:
             with suppress(StaleIndex, OSError):
-                index.snapshots.rebuild(*rebuild)
-                index.adopt_snapshot()
+                index.settle()
 
     def close(self) -> None:
         self._closed.set()
@@ -120,7 +119,7 @@ class LiveIndex:
     def _tidy(self, index: Index) -> None:
         index.adopt_snapshot()
         is_quiet = time.monotonic() - index.changed_at > _QUIET_SECONDS
-        # Writes that never pause must not put off a snapshot, or its graph, for ever.
+        # Writes that never pause must not put off a snapshot for ever.
         if rebuild := index.due_rebuild(calm=is_quiet or self._builder.has_rested):
             self._builder.start(index.snapshots, rebuild)
         index.merge()

@@ -5,13 +5,19 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
+
+
+class Sliceable(Protocol):
+    """An array, or one that is left on disk."""
+
+    def __getitem__(self, span: slice, /) -> Array: ...
 
 
 class SortedKeys:
@@ -24,9 +30,10 @@ class SortedKeys:
 
     @staticmethod
     def arrays(keys: Sequence[bytes], name: str) -> Arrays:
+        starts = offsets(np.fromiter(map(len, keys), np.int64, len(keys)))
         return {
             f"{name}.bytes": np.frombuffer(b"".join(keys), np.uint8),
-            f"{name}.starts": offsets(np.fromiter(map(len, keys), np.int64, len(keys))),
+            f"{name}.starts": narrowest(starts),
         }
 
     def __len__(self) -> int:
@@ -75,20 +82,47 @@ class Inverter:
     def keys(self) -> list[Any]:
         return sorted(self._numbers)
 
-    def postings(self, keys: list[Any], row_of: Array) -> Postings:
-        """Rows that `row_of` maps to one number count as one: a document's chunks, say."""
+    def occurrences(self, keys: list[Any], rows: Array) -> tuple[Array, Array]:
+        """Where each key's begin, and the row of each, key after key."""
         places = np.empty(len(keys), np.int64)
         places[[self._numbers[key] for key in keys]] = np.arange(len(keys)) << 32
         pairs = places[np.frombuffer(self._occurrences, np.int32)]
-        pairs |= np.repeat(row_of.astype(np.int32), np.frombuffer(self._lengths, np.int32))
+        pairs |= np.repeat(rows.astype(np.int32), np.frombuffer(self._lengths, np.int32))
         pairs.sort()
-        is_first = np.ones(len(pairs) + 1, bool)
-        is_first[1:-1] = pairs[1:] != pairs[:-1]
-        counts = np.diff(np.flatnonzero(is_first)).clip(max=65_535).astype(np.uint16)
-        pairs = pairs[is_first[:-1]]
-        bounds = np.searchsorted(pairs, np.arange(len(keys) + 1) << 32)
-        return Postings(bounds, pairs.astype(np.int32), counts)
+        return np.searchsorted(pairs, np.arange(len(keys) + 1) << 32), pairs.astype(np.int32)
+
+    def postings(self, keys: list[Any], rows: Array) -> Postings:
+        bounds, rows = self.occurrences(keys, rows)
+        starts = run_starts(rows, bounds)
+        counts = narrowest(np.diff(starts))
+        return Postings(narrowest(np.searchsorted(starts, bounds)), rows[starts[:-1]], counts)
 
 
 def offsets(lengths: Array) -> Array:
     return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
+
+
+def run_starts(values: Array, bounds: Array) -> Array:
+    """Where each run of equal values starts, and where the last one ends.
+
+    No run goes across any of `bounds`, which has both ends.
+    """
+    is_start = np.empty(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=is_start[1:-1])
+    is_start[bounds] = True
+    return np.flatnonzero(is_start)
+
+
+def distinct(ascending: Array) -> Array:
+    return ascending[run_starts(ascending, np.array([0, len(ascending)]))[:-1]]
+
+
+def ranges(starts: Array, ends: Array) -> Array:
+    """Every number from each start up to its end."""
+    sizes = ends - starts
+    return np.repeat(starts - offsets(sizes)[:-1], sizes) + np.arange(sizes.sum())
+
+
+def narrowest(counts: Array) -> Array:
+    """In the smallest unsigned type that holds them. Widen them before any arithmetic."""
+    return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))

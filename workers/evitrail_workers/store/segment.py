@@ -5,9 +5,8 @@ A snapshot is the segment that starts at revision 0. Rows are chunks, in order o
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
@@ -17,11 +16,12 @@ from msgspec import Struct
 
 from evitrail.documents import chunk_id
 from evitrail.filters import parse_filter
+from evitrail.topology import Corpus, Topology
 from evitrail_workers.database import pages
 from evitrail_workers.store import tables
 from evitrail_workers.store.filter_index import FilterIndex, FilterIndexBuilder
 from evitrail_workers.store.passages import Access
-from evitrail_workers.store.postings import Array, Arrays, SortedKeys, offsets
+from evitrail_workers.store.postings import Array, Arrays, Sliceable, SortedKeys, narrowest, offsets
 from evitrail_workers.store.reads import of_documents, records_in
 from evitrail_workers.store.recipe import Recipe
 from evitrail_workers.store.records import Record
@@ -45,16 +45,8 @@ class IndexBuilder:
     def add(self, record: Record, chunks: Sequence[Sequence[Any]]) -> None:
         raise NotImplementedError
 
-    def arrays(self, first_rows: Array) -> Arrays:
-        raise NotImplementedError
-
-    @staticmethod
-    def build_graph(arrays: Arrays, path: Path) -> None:
-        """Saves an approximate index of a large snapshot. Only for a shard with `graph_above`."""
-        raise NotImplementedError
-
-    @staticmethod
-    def open_graph(arrays: Arrays, path: Path) -> Any:
+    def arrays(self, rows: Arrays, *, is_large: bool) -> Arrays:
+        """`rows` tell which document each chunk is of. `is_large` goes by `large_above`."""
         raise NotImplementedError
 
 
@@ -64,15 +56,33 @@ class IndexShard(Struct, frozen=True):
     builder: type[IndexBuilder]
     number: int = 0
     total: int = 1
-    # A snapshot of more chunks than this gets a graph.
-    graph_above: int | None = None
+    # A snapshot of more chunks than this is large.
+    large_above: int = Corpus().exact_up_to
+    # Where its snapshots are published.
+    snapshot_url: str | None = None
+
+
+def shards_of(builder: type[IndexBuilder], topology: Topology, name: str) -> list[IndexShard]:
+    total = len(topology.parts(name))
+    corpus = topology.corpus
+    return [
+        IndexShard(builder, number, total, corpus.exact_up_to, corpus.snapshot_url)
+        for number in range(total)
+    ]
 
 
 class Segment:
     def __init__(
-        self, arrays: Arrays, after: int, commit: Commit, touched: Sequence[str] = ()
+        self,
+        arrays: Arrays,
+        after: int,
+        commit: Commit,
+        touched: Sequence[str] = (),
+        on_disk: Mapping[str, Sliceable] | None = None,
     ) -> None:
         self.arrays = arrays
+        # The same arrays, for reads that are too rare to keep them in memory.
+        self.on_disk = on_disk or arrays
         self.after = after
         self.commit = commit
         self.revision = commit.revision
@@ -83,13 +93,11 @@ class Segment:
         self.document_of_row = arrays["document_of_row"]
         self.size = len(self.document_of_row)
         self.one_chunk_each = self.size == len(self.ids)
-        # An approximate index, attached once it has been built.
-        self.graph: Any = None
         self._mask = lru_cache(_CACHED_MASKS)(_masker(arrays))
 
-    def allowed(self, access: Access, shard: int = 0, shards: int = 1) -> Array:
+    def allowed(self, access: Access) -> Array:
         """The rows that a caller may read and that meet the filter."""
-        return self._mask(msgspec.json.encode(access), shard, shards)
+        return self._mask(msgspec.json.encode(access))
 
     def chunk_ids(self, rows: Array) -> list[str]:
         is_small_snapshot = not self.after and self.size <= _IDS_KEPT
@@ -105,17 +113,15 @@ class Segment:
         return [chunk_id(self.ids[at].decode(), ordinal) for at, ordinal in both]
 
 
-def _masker(arrays: Arrays) -> Callable[[bytes, int, int], Array]:
+def _masker(arrays: Arrays) -> Callable[[bytes], Array]:
     """Holds no reference to its segment, so that a replaced snapshot is unmapped at once."""
-    filters = FilterIndex(arrays, len(arrays["hashes"]))
+    filters = FilterIndex(arrays, len(arrays["first_rows"]) - 1)
 
-    def mask(access: bytes, shard: int, shards: int) -> Array:
+    def mask(access: bytes) -> Array:
         principals, filter = msgspec.json.decode(access)
         documents = filters.readable(principals)
         if filter:
             documents &= filters.matching(parse_filter(filter))
-        if shards > 1:
-            documents &= arrays["hashes"] % shards == shard
         rows = arrays["document_of_row"]
         return documents if len(rows) == len(documents) else documents[rows]
 
@@ -149,8 +155,9 @@ def read_segment(
                 ordinals += [row[1] for row in chunks[id]]
                 filters.add(id, record, record.acl or ())
                 index.add(record, [row[2:] for row in chunks[id]])
-    arrays = _row_arrays(sizes, ordinals) | filters.arrays()
-    return Segment(arrays | index.arrays(arrays["first_rows"]), after, commit, ids if after else ())
+    rows = _row_arrays(sizes, ordinals)
+    own = index.arrays(rows, is_large=not after and len(ordinals) > shard.large_above)
+    return Segment(rows | filters.arrays() | own, after, commit, ids if after else ())
 
 
 def _row_arrays(sizes: dict[str, int], ordinals: list[int]) -> Arrays:
@@ -158,8 +165,7 @@ def _row_arrays(sizes: dict[str, int], ordinals: list[int]) -> Arrays:
     counts = np.fromiter(sizes.values(), np.int64)
     return {
         **SortedKeys.arrays([id.encode() for id in sizes], "ids"),
-        "hashes": np.array([shard_hash(id) for id in sizes], np.uint32),
-        "ordinals": np.array(ordinals, np.int32),
+        "ordinals": narrowest(np.array(ordinals, np.int64)),
         "first_rows": offsets(counts),
         "document_of_row": np.repeat(np.arange(len(counts), dtype=np.int32), counts),
     }

@@ -5,24 +5,17 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 from evitrail.errors import EvitrailError
 from evitrail_workers.store import background
 from evitrail_workers.store.segment import IndexShard
+from evitrail_workers.store.snapshots import Rebuild as Rebuild
 from evitrail_workers.store.snapshots import Snapshots
 from evitrail_workers.store.store import Store
 
 _REST_SECONDS = 30
 # While writes go on, builds take about one part of the time for this many of rest.
 _REST_PER_BUILD = 4
-
-
-class Rebuild(NamedTuple):
-    """The arguments of `Snapshots.rebuild`."""
-
-    newer_than: int = 0
-    with_graph: bool = False
 
 
 class SnapshotBuilder:

@@ -10,7 +10,8 @@ from evitrail.topology import Topology
 from evitrail_workers.database import pages
 from evitrail_workers.models import Embedder, watchdog
 from evitrail_workers.retrievers.base import IndexedRetriever
-from evitrail_workers.retrievers.dense import index
+from evitrail_workers.retrievers.dense.index import DenseBuilder
+from evitrail_workers.retrievers.dense.search import DenseSearch
 from evitrail_workers.retrievers.dense.settings import (
     CONTEXT_CHARACTERS,
     EMBEDDED_AT_ONCE,
@@ -22,16 +23,14 @@ from evitrail_workers.retrievers.lexical.reading import Reading, as_written, rea
 from evitrail_workers.store.passages import Access
 from evitrail_workers.store.reads import vector_size
 from evitrail_workers.store.records import HALF, Chunk, indexed_text
-from evitrail_workers.store.segment import IndexShard
+from evitrail_workers.store.segment import IndexShard, shards_of
 from evitrail_workers.text.language import is_foreign, reads_only_english
 
 
 class DenseRetriever(IndexedRetriever):
     @classmethod
     def index_shards(cls, topology: Topology, name: str) -> list[IndexShard]:
-        shards = len(topology.parts(name))
-        graph_above = topology.corpus.exact_up_to
-        return [IndexShard(index.DenseBuilder, at, shards, graph_above) for at in range(shards)]
+        return shards_of(DenseBuilder, topology, name)
 
     def warm(self, request: Request | None = None) -> None:
         generation = self.live_index.view().generation
@@ -62,11 +61,11 @@ class DenseRetriever(IndexedRetriever):
         both = zip(readings, variants, strict=True)
         vectors = embed([_with_context(reading.rest, variant) for reading, variant in both])
         for reading, vector in zip(readings, vectors, strict=True):
-            scored = index.search(view, vector, access, settings.depth, exact_up_to)
+            search = DenseSearch(self.resources.store, view, vector, access, settings)
+            scored = search.outside(reading.doc_ids, exact_up_to)
             if reading.doc_ids:
-                others = [part.outside(reading.doc_ids) for part in scored]
-                scored = [part.rescaled(UNNAMED_DISTANCE, 1 - UNNAMED_DISTANCE) for part in others]
-                scored += index.search_within(view, vector, access, reading.doc_ids)
+                scored = [part.rescaled(UNNAMED_DISTANCE, 1 - UNNAMED_DISTANCE) for part in scored]
+                scored += search.within(reading.doc_ids)
             ranking = self.ranking(view, scored, settings, access)
             ranking.scale = "cosine"
             ranking.named = list(reading.doc_ids)
@@ -77,7 +76,7 @@ class DenseRetriever(IndexedRetriever):
         """Typos and names are told by the lexical index, so only where that is searched too."""
         if not request.settings.retriever("lexical").enabled:
             return as_written(variants)
-        view = self._lexical.live_index.view()
+        view = self._lexical.corpus_view(as_shard=False)
         access = Access(request.principals, plan.filter)
         return read(view, access, self.resources.recipe(view.generation), plan, variants)
 

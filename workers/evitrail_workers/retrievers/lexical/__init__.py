@@ -19,8 +19,9 @@ from evitrail_workers.retrievers.lexical.settings import (
     NAME_WEIGHT,
     UNNAMED_SHARE,
 )
+from evitrail_workers.store.index_view import View, joined
 from evitrail_workers.store.passages import Access
-from evitrail_workers.store.segment import IndexShard
+from evitrail_workers.store.segment import IndexShard, shards_of
 from evitrail_workers.text.analyser import Analyser, analyser_for, name_term
 
 
@@ -29,11 +30,21 @@ class LexicalRetriever(IndexedRetriever):
 
     @classmethod
     def index_shards(cls, topology: Topology, name: str) -> list[IndexShard]:
-        # Every shard maps the same postings, which give it the whole corpus's statistics.
-        return [IndexShard(index.LexicalBuilder)]
+        return shards_of(index.LexicalBuilder, topology, name)
 
     def warm(self, request: Request | None = None) -> None:
-        self.warm_generation(self.live_index.view().generation)
+        self.warm_generation(self.corpus_view().generation)
+
+    def corpus_view(self, *, as_shard: bool = True) -> View:
+        """Every shard's layers. All are foreign but this shard's, or all of them to an outsider."""
+        if self.shards == 1:
+            return self.live_index.view()
+        shards = self.index_shards(self.resources.topology, self.name)
+        indexes = [self.resources.live_index(shard, self.warm_generation) for shard in shards]
+        while True:
+            views = [each.view() for each in indexes]
+            if len({view.generation for view in views}) == 1:
+                return joined(views, self.shard if as_shard else None)
 
     def warm_generation(self, generation: int) -> Analyser:
         recipe = self.resources.recipe(generation)
@@ -42,7 +53,7 @@ class LexicalRetriever(IndexedRetriever):
         return analyser_for(recipe.language)
 
     def search(self, request: Request, plan: Plan, variants: list[Variant]) -> Iterator[Ranking]:
-        view = self.live_index.view()
+        view = self.corpus_view()
         settings = request.settings.retriever(self.name)
         access = Access(request.principals, plan.filter)
         recipe = self.resources.recipe(view.generation)
@@ -51,8 +62,6 @@ class LexicalRetriever(IndexedRetriever):
             index.search,
             view,
             access=access,
-            shard=self.shard,
-            shards=self.shards,
             documents_too=bool(settings.document_weight or settings.documents),
         )
         readings = read(view, access, recipe, plan, variants)

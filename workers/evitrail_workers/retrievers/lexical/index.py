@@ -4,30 +4,36 @@ Nothing corpus-wide is baked into the postings, so a snapshot with any deltas, a
 scores exactly as a fresh index of the same documents does.
 """
 
-import math
 import zlib
 from array import array
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
+from evitrail_workers.retrievers.lexical.corpus import Corpus, Level, TermIndex
+from evitrail_workers.retrievers.lexical.corpus import idf as idf
 from evitrail_workers.retrievers.lexical.names import labels_of, marked_terms
 from evitrail_workers.retrievers.lexical.settings import K1, B
-from evitrail_workers.store.index_view import Layer, Scored, View
+from evitrail_workers.retrievers.lexical.term_postings import packed
+from evitrail_workers.store.index_view import Scored, View
 from evitrail_workers.store.passages import Access
-from evitrail_workers.store.postings import Array, Arrays, Inverter, Postings, SortedKeys
+from evitrail_workers.store.postings import (
+    Array,
+    Arrays,
+    Inverter,
+    SortedKeys,
+    narrowest,
+    offsets,
+    run_starts,
+)
 from evitrail_workers.store.recipe import Recipe
 from evitrail_workers.store.records import Record, indexed_text
 from evitrail_workers.store.segment import IndexBuilder
 from evitrail_workers.text.analyser import analyser_for, name_term
 
-_CACHED_TERMS = 1_000
-
-
-def idf(holding: int, total: int) -> float:
-    return math.log(1 + (total - holding + 0.5) / (holding + 0.5))
+_NONE = np.empty(0, np.intp)
 
 
 def saturation(counts: Array, lengths: Array, mean_length: float) -> Array:
@@ -58,54 +64,17 @@ class LexicalBuilder(IndexBuilder):
             self._inverter.add_row(terms + shared + marked)
             marked = []
 
-    def arrays(self, first_rows: Array) -> Arrays:
-        terms, lengths = self._inverter.keys(), np.array(self._lengths, np.int32)
-        arrays = SortedKeys.arrays([term.encode() for term in terms], "terms")
-        arrays["terms.hashes"] = np.sort(term_hashes(terms))
-        arrays |= self._inverter.postings(terms, np.arange(len(lengths))).arrays("chunks")
-        arrays["chunks.lengths"] = lengths
-        if len(first_rows) - 1 < len(lengths):
-            owners = np.repeat(np.arange(len(first_rows) - 1), np.diff(first_rows))
-            arrays |= self._inverter.postings(terms, owners).arrays("documents")
-            arrays["documents.lengths"] = np.add.reduceat(lengths, first_rows[:-1])
-        return arrays
-
-
-class _Units(NamedTuple):
-    """One layer's chunks, or its whole documents."""
-
-    postings: Postings
-    lengths: Array
-    live: Array | None
-
-
-class _Level:
-    """BM25 across the layers of a view, with chunks or with documents as its units."""
-
-    def __init__(self, units: list[_Units]) -> None:
-        self.units = units
-        lengths = [unit.lengths if unit.live is None else unit.lengths[unit.live] for unit in units]
-        self.total = sum(map(len, lengths))
-        self.mean_length = max(1, sum(int(part.sum()) for part in lengths)) / max(1, self.total)
-
-    def idfs(self, columns: list[list[int | None]]) -> list[float]:
-        per_layer = [
-            [_holding(unit, at) for at in found]
-            for unit, found in zip(self.units, columns, strict=True)
-        ]
-        counts = [sum(term) for term in zip(*per_layer, strict=True)]
-        return [idf(count, self.total) if count else 0.0 for count in counts]
-
-    def scores(self, layer: int, columns: list[int | None], weights: list[float]) -> Array:
-        (offsets, all_rows, all_counts), lengths, _ = self.units[layer]
-        spans = [
-            slice(0, 0) if at is None else slice(offsets[at], offsets[at + 1]) for at in columns
-        ]
-        rows = np.concatenate([all_rows[span] for span in spans], dtype=np.intp)
-        counts = np.concatenate([all_counts[span] for span in spans], dtype=np.float64)
-        gains = saturation(counts, lengths[rows], self.mean_length)
-        gains *= np.repeat(weights, [span.stop - span.start for span in spans])
-        return np.bincount(rows, gains, len(lengths))
+    def arrays(self, rows: Arrays, *, is_large: bool) -> Arrays:
+        terms = self._inverter.keys()
+        lengths = np.array(self._lengths, np.int64)
+        bounds, occurrences = self._inverter.occurrences(terms, np.arange(len(lengths)))
+        return {
+            **SortedKeys.arrays([term.encode() for term in terms], "terms"),
+            "terms.hashes": np.sort(term_hashes(terms)),
+            **packed(bounds, occurrences, rows["document_of_row"]),
+            "chunks.lengths": narrowest(lengths),
+            "documents.lengths": narrowest(np.diff(offsets(lengths)[rows["first_rows"]])),
+        }
 
 
 def search(
@@ -113,74 +82,67 @@ def search(
     terms: Mapping[str, float],
     access: Access,
     *,
-    shard: int = 0,
-    shards: int = 1,
     documents_too: bool = True,
     within: Sequence[str] = (),
 ) -> tuple[list[Scored], dict[str, float]]:
     """Scores the allowed chunks that hold a term, or all those `within` some documents.
 
-    Also gives each term's rarity.
+    Other shards' layers only count towards each term's rarity, which is given too.
     """
     if not terms or not view.layers:
         return [], {}
-    find, chunks, documents = _levels(view)
-    columns = [list(found) for found in zip(*map(find, terms), strict=True)]
-    rarity = chunks.idfs(columns)
+    corpus = Corpus.of(view)
+    holders = [corpus.holders(term) for term in terms]
+    rarity = [corpus.chunks.rarity(chunks) for chunks, _ in holders]
     weights = _times(rarity, terms)
-    documents_too = documents_too and documents.total < chunks.total
-    document_weights = _times(documents.idfs(columns), terms) if documents_too else []
+    documents_too = documents_too and corpus.documents.total < corpus.chunks.total
+    document_weights = _times([corpus.documents.rarity(count) for _, count in holders], terms)
     parts = []
-    for at, layer in enumerate(view.layers):
-        scores = chunks.scores(at, columns[at], weights)
-        wanted = layer.rows_of(within) if within else scores > 0
-        rows = np.flatnonzero(wanted & layer.allowed(access, shard, shards))
+    for index in corpus.indexes:
+        layer = index.layer
+        segment = layer.segment
+        if layer.is_foreign:
+            continue
+        allowed = layer.allowed(access)
+        if within:
+            allowed = allowed & layer.rows_of(within)
+        found, bounds = _occurrences(index, terms, allowed)
+        scores = _scores(found, bounds, segment.arrays["chunks.lengths"], corpus.chunks, weights)
+        rows = np.flatnonzero(allowed if within else scores > 0)
         own = whole = scores[rows]
         if documents_too:
-            owners = layer.segment.document_of_row[rows]
-            whole = documents.scores(at, columns[at], document_weights)[owners]
-        parts.append(Scored(layer.segment, rows, own, whole))
+            owners = segment.document_of_row
+            lengths = segment.arrays["documents.lengths"]
+            whole = _scores(owners[found], bounds, lengths, corpus.documents, document_weights)
+            whole = whole[owners[rows]]
+        parts.append(Scored(segment, rows, own, whole))
     return parts, dict(zip(terms, rarity, strict=True))
 
 
-def columns_of(view: View, term: str) -> list[int | None]:
-    """Where each layer keeps a term's postings."""
-    return _levels(view)[0](term)
+def _occurrences(index: TermIndex, terms: Iterable[str], allowed: Array) -> tuple[Array, Array]:
+    """The allowed rows of the terms' occurrences, term after term, and each term's bounds."""
+    columns = map(index.column, terms)
+    lists = [_NONE if at is None else index.postings.occurrences(at) for at in columns]
+    rows = np.concatenate(lists)
+    bounds = np.array([0, *accumulate(map(len, lists))])
+    is_allowed = allowed[rows]
+    if is_allowed.all():
+        return rows, bounds
+    kept = np.flatnonzero(is_allowed)
+    return rows[kept], np.searchsorted(kept, bounds)
+
+
+def _scores(
+    occurrences: Array, bounds: Array, lengths: Array, level: Level, weights: list[float]
+) -> Array:
+    """For each chunk of a layer, or each document, whichever the occurrences name."""
+    starts = run_starts(occurrences, bounds)
+    units = occurrences[starts[:-1]].astype(np.intp, copy=False)
+    gains = saturation(starts[1:] - starts[:-1], lengths[units], level.mean_length)
+    firsts = np.searchsorted(starts, bounds)
+    gains *= np.repeat(weights, firsts[1:] - firsts[:-1])
+    return np.bincount(units, gains, len(lengths))
 
 
 def _times(rarity: list[float], terms: Mapping[str, float]) -> list[float]:
     return [rare * weight for rare, weight in zip(rarity, terms.values(), strict=True)]
-
-
-def _holding(unit: _Units, column: int | None) -> int:
-    if column is None:
-        return 0
-    start, end = unit.postings.offsets[column : column + 2].tolist()
-    if unit.live is None:
-        return end - start
-    return int(np.count_nonzero(unit.live[unit.postings.rows[start:end]]))
-
-
-def _levels(view: View) -> tuple[Callable[[str], list[int | None]], _Level, _Level]:
-    if "lexical" not in view.derived:
-        vocabularies = [SortedKeys(layer.segment.arrays, "terms") for layer in view.layers]
-
-        @lru_cache(_CACHED_TERMS)
-        def find(term: str) -> list[int | None]:
-            return [vocabulary.find(term.encode()) for vocabulary in vocabularies]
-
-        view.derived["lexical"] = (
-            find,
-            _Level([_units(layer, "chunks") for layer in view.layers]),
-            _Level([_units(layer, "documents") for layer in view.layers]),
-        )
-    return view.derived["lexical"]
-
-
-def _units(layer: Layer, name: str) -> _Units:
-    segment, live = layer
-    if segment.one_chunk_each:
-        name = "chunks"
-    if name == "documents" and live is not None:
-        live = live[segment.first_rows[:-1]]
-    return _Units(Postings.of(segment.arrays, name), segment.arrays[f"{name}.lengths"], live)

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from evitrail_workers.retrievers.lexical.index import columns_of, term_hashes
+from evitrail_workers.retrievers.lexical.corpus import Corpus
+from evitrail_workers.retrievers.lexical.index import term_hashes
 from evitrail_workers.store.index_view import View
 from evitrail_workers.store.passages import Access
-from evitrail_workers.store.postings import Array, Postings, offsets
+from evitrail_workers.store.postings import Array, distinct, offsets
 
 # A common word is nearly always in one of the first few chunks that hold it.
 _FIRST_FEW = 64
@@ -19,10 +20,9 @@ class Vocabulary:
     """Chunks and documents are numbered through all of the view's layers."""
 
     def __init__(self, view: View, access: Access) -> None:
-        self._view = view
+        self._indexes = Corpus.of(view).indexes
         self._segments = [layer.segment for layer in view.layers]
         self._allowed = [layer.allowed(access) for layer in view.layers]
-        self._postings = [Postings.of(segment.arrays, "chunks") for segment in self._segments]
 
     def __contains__(self, term: str) -> bool:
         return any(
@@ -42,7 +42,7 @@ class Vocabulary:
     def chunks(self, term: str) -> Array:
         """In ascending order."""
         found = [rows + self._first_chunks[at] for at, rows in self._allowed_rows(term)]
-        return np.concatenate([_NONE, *found])
+        return distinct(np.concatenate([_NONE, *found]))
 
     def documents(self, term: str) -> Array:
         """In ascending order."""
@@ -50,12 +50,7 @@ class Vocabulary:
             self._segments[at].document_of_row[rows] + self._first_documents[at]
             for at, rows in self._allowed_rows(term)
         ]
-        if not found:
-            return _NONE
-        owners = np.concatenate(found)
-        is_first = np.ones(len(owners), bool)
-        is_first[1:] = owners[1:] != owners[:-1]
-        return owners[is_first]
+        return distinct(np.concatenate([_NONE, *found]))
 
     @cached_property
     def document_count(self) -> int:
@@ -78,10 +73,9 @@ class Vocabulary:
         return ((at, rows[self._allowed[at][rows]]) for at, rows in self._rows(term))
 
     def _rows(self, term: str) -> Iterable[tuple[int, Array]]:
-        for at, column in enumerate(columns_of(self._view, term)):
-            if column is not None:
-                starts, rows, _ = self._postings[at]
-                yield at, rows[starts[column] : starts[column + 1]]
+        for at, index in enumerate(self._indexes):
+            if (column := index.column(term)) is not None:
+                yield at, index.postings.occurrences(column)
 
 
 def among(wanted: Array, ascending: Array) -> Array:
