@@ -3,9 +3,10 @@
     python -m benchmarks.scale build FOLDER CHUNKS
     python -m benchmarks.scale queries FOLDER
     python -m benchmarks.scale recall FOLDER
-    python -m benchmarks.scale replica FOLDER [--empty-disk]
+    python -m benchmarks.scale replica FOLDER [--empty-disk] [--published URL]
 
-A million chunks take about 4 GB of disk. Needs Linux, for the memory figures.
+`build` keeps a store that is already there. A million chunks take about 2.5 GB of disk. Needs
+Linux, for the memory figures.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import json
 import multiprocessing
 import re
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,7 +30,7 @@ from benchmarks import synthetic
 from evitrail_workers import Embedded
 from evitrail_workers.backend.local_pipeline import LocalPipeline
 from evitrail_workers.config.config import Config
-from evitrail_workers.retrievers.registry import index_shards
+from evitrail_workers.retrievers.registry import index_shards, settle
 from evitrail_workers.store import tables
 from evitrail_workers.store.snapshots import Snapshots
 from evitrail_workers.store.store import Store
@@ -41,7 +43,9 @@ TOP_TEN = {"rerank.depth": 10, "selection.budget_tokens": 100_000, "selection.pe
 def build(home, chunks):
     """Each step has a process of its own, so that its peak memory is its own."""
     spawn = multiprocessing.get_context("spawn")
-    for step in ("ingest", "lexical", "dense", "graph"):
+    shutil.rmtree(home / "snapshots", ignore_errors=True)
+    first = [] if (home / "store.db").exists() else ["ingest"]
+    for step in (*first, "lexical", "dense"):
         with ProcessPoolExecutor(1, spawn) as pool:
             report(
                 step=step, chunks=chunks, **pool.submit(_timed_step, step, home, chunks).result()
@@ -60,7 +64,7 @@ def _timed_step(step, home, chunks):
         lexical, dense = index_shards(config.topology)
         shard = lexical if step == "lexical" else dense
         snapshots = Snapshots(Store(config.store_url), home / "snapshots", 1, shard)
-        snapshots.rebuild(with_graph=step == "graph")
+        snapshots.rebuild()
     return {
         "wall_s": time.perf_counter() - started,
         "cpu_s": time.process_time(),
@@ -135,17 +139,16 @@ class _Exact:
         return [{self._ids[row] for row in rows[top]} for top in tops]
 
 
-def replica(home, empty_disk):
+def replica(home, empty_disk, published):
     """A process with both indexes, from its launch to its first answer, beside one that serves."""
-    with tempfile.TemporaryDirectory() as empty, Embedded(synthetic.SETTINGS, home=home) as first:
+    settings = _publishing(published)
+    with tempfile.TemporaryDirectory() as empty, Embedded(settings, home=home) as first:
         _answer_all(first)
-        command = [
-            sys.executable,
-            "-m",
-            __spec__.name,
-            "serve",
-            home,
+        settle(first.pipeline.resources)
+        command = [sys.executable, "-m", __spec__.name, "serve", home]
+        command += [
             empty if empty_disk else home,
+            *(["--published", published] if published else []),
         ]
         started = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
@@ -158,23 +161,24 @@ def replica(home, empty_disk):
             )
 
 
-def serve(home, own_home):
-    with closing(
-        Embedded(synthetic.SETTINGS, home=own_home, store_url=f"sqlite:///{home}/store.db")
-    ) as trail:
+def serve(home, own_home, published):
+    store_url = f"sqlite:///{home}/store.db"
+    with Embedded(_publishing(published), home=own_home, store_url=store_url) as trail:
         assert _ask(trail, synthetic.queries(1)[0], profile="fast").evidence
         print(flush=True)
         cpu_s = time.process_time()
         _answer_all(trail)
-        memory = Path("/proc/self/smaps_rollup").read_text()
-        sizes = {
-            name: int(kb) / 1024 for name, kb in re.findall(r"^(\w+):\s+(\d+) kB", memory, re.M)
-        }
-        report(
-            cpu_s=cpu_s,
-            private_mb=sizes["Private_Clean"] + sizes["Private_Dirty"],
-            anonymous_mb=sizes["Anonymous"],
-        )
+        sizes = memory_mb()
+        report(cpu_s=cpu_s, resident_mb=sizes["Rss"], anonymous_mb=sizes["Anonymous"])
+
+
+def _publishing(url):
+    return synthetic.SETTINGS | {"corpus.snapshot_url": url}
+
+
+def memory_mb():
+    memory = Path("/proc/self/smaps_rollup").read_text()
+    return {name: int(kb) / 1024 for name, kb in re.findall(r"^(\w+):\s+(\d+) kB", memory, re.M)}
 
 
 def _answer_all(trail):
@@ -205,6 +209,8 @@ def main():
     parsers[build].add_argument("chunks", type=int)
     parsers[replica].add_argument("--empty-disk", action="store_true")
     parsers[serve].add_argument("own_home")
+    for run in (replica, serve):
+        parsers[run].add_argument("--published", metavar="URL", help="a folder, or s3://BUCKET")
     arguments = vars(parser.parse_args())
     arguments.pop("run")(**arguments)
 
