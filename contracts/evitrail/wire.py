@@ -8,6 +8,7 @@ import msgspec
 
 from evitrail import limits
 from evitrail.errors import InvalidInput
+from evitrail.wording import fault_in
 
 T = TypeVar("T")
 Encoding = Literal["json", "msgpack"]
@@ -43,8 +44,11 @@ def plain(value: object, what: str) -> Any:
 
 
 @contextmanager
-def refusing(what: str) -> Iterator[None]:
-    """Turns every way in which msgspec can refuse a value into one error."""
+def refusing(what: str, kind: Any = None) -> Iterator[None]:
+    """Turns every way in which msgspec can refuse a value into one error, in plain words.
+
+    With `kind`, the type that is wanted, a wrong name or value is answered with the choices.
+    """
     try:
         yield
     except InvalidInput:
@@ -52,7 +56,7 @@ def refusing(what: str) -> Iterator[None]:
     except RecursionError:
         raise InvalidInput(f"the {what} is nested more than {limits.NESTING} levels deep") from None
     except (msgspec.MsgspecError, ValueError, TypeError, OverflowError) as error:
-        raise InvalidInput(f"invalid {what}: {error}") from None
+        raise InvalidInput(f"invalid {what}: {fault_in(error, kind)}") from None
 
 
 class Address(msgspec.Struct):
