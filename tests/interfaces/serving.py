@@ -45,6 +45,10 @@ def keyed(settings=None):
     return SETTINGS | {"http": {"keys": keys}} | (settings or {})
 
 
+class Secret(str):
+    """A key itself. Any other string is the name of one of `KEYS`."""
+
+
 class Server:
     def __init__(self, cli, url, process=None):
         self.cli, self.url, self.process = cli, url, process
@@ -56,6 +60,23 @@ class Server:
     def post(self, path, body=None, key="operator", **options):
         headers = bearer(key) | options.pop("headers", {})
         return self.http.post(path, json=body, headers=headers, **options)
+
+    def call(self, method, path, key="operator", **options):
+        headers = bearer(key) | options.pop("headers", {})
+        return self.http.request(method, path, headers=headers, **options)
+
+    def add_key(self, name, **grant):
+        response = self.post("/v1/keys", {"name": name, **grant})
+        assert response.status_code == 200, response.text
+        return Secret(response.json()["key"])
+
+    @contextmanager
+    def new_key(self, name, **grant):
+        key = self.add_key(name, **grant)
+        try:
+            yield key
+        finally:
+            self.call("DELETE", f"/v1/keys/{name}")
 
     def ask(self, text, key="operator", **fields):
         return self.post("/v1/query", {"text": text, **PATIENT, **fields}, key)
@@ -76,7 +97,8 @@ class Server:
 
 
 def bearer(key):
-    return {"Authorization": f"Bearer {secret_of(key)}"} if key else {}
+    secret = key if isinstance(key, Secret) else secret_of(key)
+    return {"Authorization": f"Bearer {secret}"} if key else {}
 
 
 @contextmanager

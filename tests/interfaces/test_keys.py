@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evitrail.errors import Forbidden
 from evitrail.queries import Query
-from evitrail_workers.interfaces.access import Caller, Forbidden
+from evitrail_workers.interfaces.access import Caller
 from tests.interfaces.serving import secret_of
 
 MARKS = ("sealed-7", "Zugzwang", "closure", "board")

@@ -1,4 +1,4 @@
-"""The examples in docs/http.md, docs/streams.md and docs/integrations.md, and the Node app."""
+"""The examples in the pages on HTTP, keys, streams and integrations, and the Node app."""
 
 import json
 import os
@@ -26,9 +26,7 @@ from evitrail_workers.store.filter_index import meets
 from tests.interfaces.serving import SETTINGS, serving
 from tests.support.commands import ROOT
 
-PAGES = {
-    name: (ROOT / "docs" / f"{name}.md").read_text() for name in ("http", "streams", "integrations")
-}
+PAGES = {page.stem: page.read_text() for page in (ROOT / "docs").glob("*.md")}
 ANSWER = "Returns are free for 30 days."
 
 
@@ -46,11 +44,19 @@ def run(cli, *command, **environment):
 
 def test_the_http_examples(cli):
     with serving(cli) as server:
-        script = "".join(blocks("http", "sh")).replace("http://127.0.0.1:8400", server.url)
+        script = "".join(blocks("http", "sh") + blocks("keys", "sh"))
+        script = script.replace("http://127.0.0.1:8400", server.url)
         printed = run(cli, "bash", "-ec", script).stdout
-    for part in ('"stored"', ANSWER, '"verdict":"over_budget"', ": following", "evt_"):
+    for part in (
+        '"stored"',
+        ANSWER,
+        '"verdict":"over_budget"',
+        ": following",
+        "evt_",
+        '"key":"support"',
+    ):
         assert part in printed
-    [keys] = blocks("http", "yaml")
+    [keys] = blocks("keys", "yaml")
     assert override(Topology(), yaml.safe_load(keys)).http.keys["support"].filter == {
         "site": "south"
     }
@@ -83,7 +89,7 @@ def test_the_example_document_meets_the_example_filters():
 
 @pytest.mark.parametrize(
     ("page", "kinds"),
-    [("streams", (Query, Document, Result, Evidence, Span)), ("http", (Http, Key))],
+    [("streams", (Query, Document, Result, Evidence, Span)), ("http", (Http,)), ("keys", (Key,))],
 )
 def test_every_field_is_in_the_manual(page, kinds):
     fields = {field for kind in kinds for field in kind.__struct_fields__} - {
@@ -98,9 +104,9 @@ def test_every_limit_route_and_metric_is_in_the_manual(on_streams):
     assert [
         n for n, v in vars(limits).items() if n.isupper() and f"| {v:,} " not in PAGES["streams"]
     ] == []
-    assert [
-        each for each in all_routes() if f"`{each.method} {each.path}`" not in PAGES["http"]
-    ] == []
+    manual = "".join(PAGES.values())
+    routes = [f"`{route.method} {route.path}`" for route in all_routes()]
+    assert [route for route in routes if route not in manual] == []
     names = re.findall(r"# TYPE evitrail_(\w+)", on_streams.get("/metrics").text)
     assert names and [name for name in names if f"`{name}`" not in PAGES["http"]] == []
 

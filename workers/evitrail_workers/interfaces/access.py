@@ -11,7 +11,7 @@ from evitrail.documents import Document, may_read
 from evitrail.errors import Forbidden as Forbidden
 from evitrail.errors import InvalidInput
 from evitrail.filters import Filter, narrowed, parse_filter
-from evitrail.http_settings import Role
+from evitrail.http_settings import Grant, Role
 from evitrail.overrides import resolve, unknown
 from evitrail.queries import Query
 from evitrail.results import Evidence, Result
@@ -24,7 +24,13 @@ log = logging.getLogger(__name__)
 
 UNAVAILABLE = "the service can't answer now; the server's log has the cause"
 
-_ROLES: tuple[Role, ...] = ("read", "write", "operator")
+# Each role, and those that may do what it may.
+_HOLDERS: dict[Role, tuple[Role, ...]] = {
+    "read": ("read", "write", "operator"),
+    "write": ("write", "operator"),
+    "operator": ("operator",),
+    "metrics": ("metrics", "operator"),
+}
 # A field that is added to queries is for operators until it is listed here.
 _FOR_EVERYONE = frozenset(
     "text id history principals filter budget_tokens deadline_ms profile expect traceparent".split()  # noqa: SIM905
@@ -43,12 +49,24 @@ class Caller:
     # Names, or starts of names that end in `*`.
     collections: list[str] = field(default_factory=lambda: ["*"])
 
+    @classmethod
+    def of(cls, name: str, grant: Grant) -> "Caller":
+        prefix = grant.prefix or ""
+        return cls(
+            grant.role, grant.principals, grant.delegate, grant.filter, prefix, name, grant.reach
+        )
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether some collections are closed to it."""
+        return "*" not in self.collections
+
     @property
     def is_operator(self) -> bool:
         return self.role == "operator"
 
     def require(self, role: Role, what: str) -> None:
-        if _ROLES.index(self.role) < _ROLES.index(role):
+        if self.role not in _HOLDERS[role]:
             raise Forbidden(f"{what} needs a key with the role {role}")
 
     def may_use(self, collection: str) -> bool:
@@ -58,10 +76,12 @@ class Caller:
         """The store is not asked, so the refusal doesn't tell whether the collection exists."""
         if not self.may_use(collection):
             own = ", ".join(self.collections[:10])
-            raise Forbidden(f"this key may not use the collection {collection!r}; it is for {own}")
+            raise Forbidden(
+                f"this key may not use the collection {collection!r}; its collections are: {own}"
+            )
 
     def require_deployment(self, what: str) -> None:
-        if "*" not in self.collections:
+        if self.is_bound:
             raise Forbidden(f"{what} covers every collection, and this key is bound to some")
 
     def may_state(self, principal: str) -> bool:
@@ -116,14 +136,15 @@ class Caller:
             # Otherwise the reason would tell whether there are documents outside the key's filter.
             result = structs.replace(result, reason="filter_matches_nothing")
         if self.is_operator:
-            return result
+            trouble = result.status == "failed" and result.error
+            return structs.replace(result, error=self.told(trouble)) if trouble else result
         error = result.error and self.told(result.error)
         evidence = [_without_scores(item) for item in result.evidence]
         return structs.replace(result, error=error, evidence=evidence, trace=[], warnings=[])
 
     def told(self, trouble: str) -> str:
-        """A worker's or a server's own words can name hosts and paths."""
-        if self.is_operator:
+        """A worker's or a server's own words can name hosts, paths and other collections."""
+        if self.is_operator and not self.is_bound:
             return trouble
         if trouble.startswith("overloaded"):
             return "overloaded: try again shortly"

@@ -1,13 +1,16 @@
-"""Search as tools for an MCP client. Whose documents they reach is fixed when the server starts."""
+"""Search as tools for an MCP client. No tool call can choose whose documents it reaches."""
 
 import asyncio
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from importlib.metadata import version
 from typing import Annotated, Any
 
 import msgspec
+from starlette.types import Receive, Scope, Send
 
 from evitrail.errors import EvitrailError, InvalidInput
 from evitrail.queries import Query, parse_query
@@ -24,6 +27,7 @@ from evitrail_workers.text.confusables import skeleton
 with needing("mcp"):
     from mcp.server import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
+    from mcp.server.transport_security import TransportSecuritySettings
     from mcp.types import CallToolResult, TextContent, ToolAnnotations
     from pydantic import Field
 
@@ -41,95 +45,132 @@ _ADDS = ToolAnnotations(
 )
 
 
+class Reader:
+    """Whom the tools serve, and in which collection."""
+
+    def __init__(self, backend: Backend, defaults: Query, name: str = "") -> None:
+        """`defaults` holds the principals, the filter, and what a search leaves unstated."""
+        self.backend = backend
+        self.caller = Caller(
+            principals=defaults.principals, filter=defaults.filter, name=name or "mcp"
+        )
+        self.defaults = msgspec.to_builtins(defaults) | {"filter": None}
+        self.caller.admitted(defaults, backend.topology)
+
+
+_reader: ContextVar[Reader] = ContextVar("reader")
+
+
 def serve(config: Config, defaults: Query) -> None:
-    """`defaults` holds the principals, the filter, and what a search leaves unstated."""
+    """On standard input and output."""
     backend = backend_for(config)
-    tools = _Tools(backend, defaults)
-    server = MCPServer(
-        "evitrail", instructions=_INSTRUCTIONS, version=version("evitrail"), log_level="WARNING"
-    )
-    server.tool(title="Search", annotations=_READ_ONLY)(tools.search)
-    server.tool(title="Read a source", annotations=_READ_ONLY)(tools.read_source)
-    server.tool(title="Give feedback", annotations=_ADDS)(tools.feedback)
+    _reader.set(Reader(backend, defaults))
 
     async def run() -> None:
         # Models load on the first search, since clients give a server little time to start.
         async with backend.serving(warm=False):
-            await server.run_stdio_async()
+            await mcp_server().run_stdio_async()
 
     asyncio.run(run())
 
 
-class _Tools:
-    def __init__(self, backend: Backend, defaults: Query) -> None:
-        self._backend = backend
-        self._caller = Caller(principals=defaults.principals, filter=defaults.filter, name="mcp")
-        self._defaults = msgspec.to_builtins(defaults) | {"filter": None}
-        self._caller.admitted(defaults, backend.topology)
+async def answer_request(reader: Reader, scope: Scope, receive: Receive, send: Send) -> None:
+    """Over HTTP. There is no session and no stream, so any replica can answer any request."""
+    _reader.set(reader)
+    server = mcp_server()
+    # Our own guard has checked Host and Origin.
+    unguarded = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+    server.streamable_http_app(
+        json_response=True, stateless_http=True, transport_security=unguarded
+    )
+    # That made a manager for this request alone, whose tasks inherit this request's reader.
+    manager = server.session_manager
+    async with manager.run():
+        await manager.handle_request(scope, receive, send)
 
-    async def search(
-        self,
-        query: Annotated[str, Field(description="A whole question, or keywords.")],
-        filter: Annotated[dict[str, Any] | None, Field(description=_FILTER)] = None,
-        budget_tokens: Annotated[int | None, Field(description="The most to return.", ge=1)] = None,
-    ) -> CallToolResult:
-        """Finds the passages that best answer a question, each with a numbered citation."""
-        stated = {"text": query, "filter": filter, "budget_tokens": budget_tokens}
-        with self._as_tool_errors():
-            event = self._defaults | {k: v for k, v in stated.items() if v is not None}
-            admitted = self._caller.admitted(parse_query(event), self._backend.topology)
-            result = self._caller.shown(await self._backend.send_async(admitted))
-        if result.error:
-            raise ToolError(result.error)
-        fields = ("id", "status", "degraded", "tokens", "support", "reason", "evidence")
-        return _answer(_readable(result), {name: getattr(result, name) for name in fields})
 
-    async def read_source(
-        self,
-        doc_id: Annotated[str, Field(description="A document's id, as a search gave it.")],
-        start: Annotated[int, Field(description="The first character to return.", ge=0)] = 0,
-        length: Annotated[int, Field(description="In characters.", ge=1, le=100_000)] = 20_000,
-    ) -> CallToolResult:
-        """Reads a document, or a part of a long one: for example, what surrounds a passage."""
-        with self._as_tool_errors():
-            document = await asyncio.to_thread(self._backend.document, doc_id)
-        # One answer for an id that is missing and for one that the caller may not read.
-        if not self._caller.may_see(document, self._caller.principals):
-            raise ToolError("there is no document with this id")
-        body = document.body or ""
-        start = min(start, len(body))
-        end = min(start + length, len(body))
-        rest = f"\n\n(Characters {start} to {end} of {len(body)}. Go on with start={end}.)"
-        about = {name: getattr(document, name) for name in ("title", "source", "timestamp")}
-        part = {"start": start, "end": end, "characters": len(body), "text": body[start:end]}
-        text = body[start:end] + (rest if end < len(body) else "")
-        return _answer(text, {"doc_id": doc_id} | about | part)
+@cache
+def mcp_server() -> MCPServer:
+    server = MCPServer(
+        "evitrail",
+        instructions=_INSTRUCTIONS,
+        version=version("evitrail"),
+        log_level=None,
+        # The tools never change.
+        subscriptions=False,
+    )
+    server.tool(title="Search", annotations=_READ_ONLY)(search)
+    server.tool(title="Read a source", annotations=_READ_ONLY)(read_source)
+    server.tool(title="Give feedback", annotations=_ADDS)(feedback)
+    return server
 
-    async def feedback(
-        self,
-        useful: Annotated[bool, Field(description="Whether it helped to answer the question.")],
-        query: Annotated[str | None, Field(description="The question, as it was searched.")] = None,
-        doc_id: Annotated[str | None, Field(description="As a search gave it.")] = None,
-        request: Annotated[str | None, Field(description="A search's id, for `query`.")] = None,
-        citation: Annotated[int | None, Field(description="In `request`, for `doc_id`.")] = None,
-    ) -> CallToolResult:
-        """Records that a source helped with a question, or did not, to improve later searches."""
-        names = {"query": query, "doc_id": doc_id, "request": request, "citation": citation}
-        event = names | {"useful": useful}
-        with self._as_tool_errors():
-            [receipt] = await asyncio.to_thread(give_feedback, self._caller, self._backend, [event])
-        if receipt.error:
-            raise ToolError(receipt.error)
-        return _answer("Recorded.", msgspec.to_builtins(receipt))
 
-    @contextmanager
-    def _as_tool_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except InvalidInput as error:
-            raise ToolError(str(error)) from None
-        except EvitrailError as error:
-            raise ToolError(self._caller.told(str(error))) from None
+async def search(
+    query: Annotated[str, Field(description="A whole question, or keywords.")],
+    filter: Annotated[dict[str, Any] | None, Field(description=_FILTER)] = None,
+    budget_tokens: Annotated[int | None, Field(description="The most to return.", ge=1)] = None,
+) -> CallToolResult:
+    """Finds the passages that best answer a question, each with a numbered citation."""
+    stated = {"text": query, "filter": filter, "budget_tokens": budget_tokens}
+    reader = _reader.get()
+    with _as_tool_errors(reader):
+        event = reader.defaults | {k: v for k, v in stated.items() if v is not None}
+        admitted = reader.caller.admitted(parse_query(event), reader.backend.topology)
+        result = reader.caller.shown(await reader.backend.send_async(admitted))
+    if result.error:
+        raise ToolError(result.error)
+    fields = ("id", "status", "degraded", "tokens", "support", "reason", "evidence")
+    return _answer(_readable(result), {name: getattr(result, name) for name in fields})
+
+
+async def read_source(
+    doc_id: Annotated[str, Field(description="A document's id, as a search gave it.")],
+    start: Annotated[int, Field(description="The first character to return.", ge=0)] = 0,
+    length: Annotated[int, Field(description="In characters.", ge=1, le=100_000)] = 20_000,
+) -> CallToolResult:
+    """Reads a document, or a part of a long one: for example, what surrounds a passage."""
+    reader = _reader.get()
+    with _as_tool_errors(reader):
+        document = await asyncio.to_thread(reader.backend.document, doc_id)
+    # One answer for an id that is missing and for one that the caller may not read.
+    if not reader.caller.may_see(document, reader.caller.principals):
+        raise ToolError("there is no document with this id")
+    body = document.body or ""
+    start = min(start, len(body))
+    end = min(start + length, len(body))
+    rest = f"\n\n(Characters {start} to {end} of {len(body)}. Go on with start={end}.)"
+    about = {name: getattr(document, name) for name in ("title", "source", "timestamp")}
+    part = {"start": start, "end": end, "characters": len(body), "text": body[start:end]}
+    text = body[start:end] + (rest if end < len(body) else "")
+    return _answer(text, {"doc_id": doc_id} | about | part)
+
+
+async def feedback(
+    useful: Annotated[bool, Field(description="Whether it helped to answer the question.")],
+    query: Annotated[str | None, Field(description="The question, as it was searched.")] = None,
+    doc_id: Annotated[str | None, Field(description="As a search gave it.")] = None,
+    request: Annotated[str | None, Field(description="A search's id, for `query`.")] = None,
+    citation: Annotated[int | None, Field(description="In `request`, for `doc_id`.")] = None,
+) -> CallToolResult:
+    """Records that a source helped with a question, or did not, to improve later searches."""
+    names = {"query": query, "doc_id": doc_id, "request": request, "citation": citation}
+    event = names | {"useful": useful}
+    reader = _reader.get()
+    with _as_tool_errors(reader):
+        [receipt] = await asyncio.to_thread(give_feedback, reader.caller, reader.backend, [event])
+    if receipt.error:
+        raise ToolError(receipt.error)
+    return _answer("Recorded.", msgspec.to_builtins(receipt))
+
+
+@contextmanager
+def _as_tool_errors(reader: Reader) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise ToolError(str(error)) from None
+    except EvitrailError as error:
+        raise ToolError(reader.caller.told(str(error))) from None
 
 
 def _readable(result: Result) -> str:

@@ -16,11 +16,12 @@ from evitrail_workers.interfaces import web
 from evitrail_workers.interfaces.http import openapi
 from evitrail_workers.interfaces.http.gate import Gate
 from evitrail_workers.interfaces.http.guard import Guard, origins_of
-from evitrail_workers.interfaces.http.keys import Keyring
 from evitrail_workers.interfaces.http.refusals import Problem, json_response
 from evitrail_workers.interfaces.http.routing import Route, ServerState, all_routes
 
 Endpoint = Callable[[Request], Awaitable[Response]]
+_MCP_HEADERS = ("Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name")
+_HEADERS = ("Authorization", "traceparent", "tracestate", *_MCP_HEADERS)
 
 
 class _IdConvertor(PathConvertor):
@@ -31,8 +32,8 @@ class _IdConvertor(PathConvertor):
 register_url_convertor("id", _IdConvertor())
 
 
-def build_app(server: ServerState, keyring: Keyring) -> ASGIApp:
-    routes = _api(Gate(server, keyring))
+def build_app(server: ServerState) -> ASGIApp:
+    routes = _api(Gate(server))
     description = json_response(openapi.document()).body
     fixed = web.page() | {"/openapi.json": (description, "application/json")}
     for path, (body, kind) in fixed.items():
@@ -46,10 +47,10 @@ def build_app(server: ServerState, keyring: Keyring) -> ASGIApp:
             app,
             origins_of(server.settings),
             allow_methods=sorted({route.method for route in all_routes()}),
-            allow_headers=("Authorization", "traceparent", "tracestate"),
+            allow_headers=_HEADERS,
             expose_headers=("Retry-After",),
         )
-    return Guard(app, server.settings)
+    return Guard(app, server.settings, server.keyring)
 
 
 def _api(gate: Gate) -> list[routing.Route]:

@@ -51,7 +51,7 @@ async def read_chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
 
 async def read_json(request: Request, kind: type[T]) -> T:
     body = await read_body(request, limits.QUERY_EVENT_BYTES)
-    with wire.refusing("body"):
+    with wire.refusing("body", kind):
         return msgspec.json.decode(body, type=kind)
 
 
@@ -59,7 +59,7 @@ def read_parameters(request: Request, kind: type) -> Any:
     shapes = parameter_shapes(kind)
     stated = request.query_params
     values = {name: _parameter(name, stated.getlist(name), shapes.get(name)) for name in stated}
-    with wire.refusing("parameter"):
+    with wire.refusing("parameter", kind):
         return msgspec.convert(values, kind, strict=False)
 
 

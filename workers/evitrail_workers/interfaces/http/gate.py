@@ -2,52 +2,77 @@
 
 import inspect
 import logging
+from functools import partial
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from evitrail.collection_names import DEFAULT_COLLECTION, check_collection
 from evitrail.errors import EvitrailError, Forbidden, InvalidInput, NotFound
 from evitrail_workers.interfaces.access import Caller
-from evitrail_workers.interfaces.http import bodies
-from evitrail_workers.interfaces.http.keys import Keyring
+from evitrail_workers.interfaces.http import bodies, revocation
 from evitrail_workers.interfaces.http.refusals import Problem, Refusal, json_response, retry_after
 from evitrail_workers.interfaces.http.routing import Context, Route, ServerState
+from evitrail_workers.interfaces.http.stored_keys import Holder
+from evitrail_workers.interfaces.http.usage import OTHER, Series
 
 log = logging.getLogger(__name__)
 
 
 class Gate:
-    def __init__(self, server: ServerState, keyring: Keyring) -> None:
+    def __init__(self, server: ServerState) -> None:
         self._server = server
-        self._keyring = keyring
         self._room = server.settings.max_in_flight
 
     async def respond(self, route: Route, request: Request) -> Response:
-        caller = Caller()
+        caller = Caller(collections=[])
         try:
             if route.role:
-                caller = self._keyring.caller(request.headers.get("authorization", ""))
-                caller.require(route.role, f"{route.method} {route.path}")
-            response = await self._admitted(route, self._context(route, request, caller))
+                authorization = request.headers.get("authorization", "")
+                holder = await self._server.keyring.holder(authorization, route.is_watching)
+                caller = holder.caller
+                response = await self._for_holder(route, request, holder)
+            else:
+                response = await self._admitted(route, self._context(route, request, caller))
         except Exception as error:
             response = _refused(error, caller)
-        self._server.responses[route.name, response.status_code] += 1
+        self._count(route, request, caller, response.status_code)
+        return response
+
+    async def _for_holder(self, route: Route, request: Request, holder: Holder) -> Response:
+        rate = holder.requests_per_second
+        usual_rate = self._server.settings.requests_per_second
+        await self._server.rates.spend(holder.caller.name, usual_rate if rate is None else rate)
+        confirm = partial(self._server.keyring.confirmed, holder, route.is_watching)
+        context = self._context(route, revocation.reading_while(confirm, request), holder.caller)
+        response = await self._admitted(route, context)
+        if isinstance(response, StreamingResponse):
+            response.body_iterator = revocation.events_while(confirm, response.body_iterator)
         return response
 
     def _context(self, route: Route, request: Request, caller: Caller) -> Context:
-        bodies.check_address(request)
-        collection = request.path_params.get("collection", DEFAULT_COLLECTION)
-        backend = self._server.backend
+        what = f"{route.method} {route.path}"
+        if route.role:
+            caller.require(route.role, what)
         if route.scope == "deployment":
-            caller.require_deployment(f"{route.method} {route.path}")
+            caller.require_deployment(what)
+        bodies.check_address(request)
+        collection = DEFAULT_COLLECTION
+        backend = self._server.backend
         if route.scope == "collection":
-            check_collection(collection)
+            collection = check_collection(_collection_of(request))
             caller.require_collection(collection)
-            if collection != DEFAULT_COLLECTION:
-                backend = backend.collection(collection)  # type: ignore[attr-defined,unused-ignore]
+        if collection != DEFAULT_COLLECTION:
+            backend = backend.collection(collection)
         return Context(request, caller, collection, backend, self._server)
+
+    def _count(self, route: Route, request: Request, caller: Caller, status: int) -> None:
+        self._server.responses[route.name, status] += 1
+        collection = _collection_of(request) if route.scope == "collection" else ""
+        if collection and not caller.may_use(collection):
+            collection = OTHER
+        self._server.usage.count(Series(caller.name, collection[:200], route.name, str(status)))
 
     async def _admitted(self, route: Route, context: Context) -> Response:
         if route.is_watching:
@@ -59,6 +84,10 @@ class Gate:
             return await _handled(route, context)
         finally:
             self._room += 1
+
+
+def _collection_of(request: Request) -> str:
+    return request.path_params.get("collection", DEFAULT_COLLECTION)
 
 
 async def _handled(route: Route, context: Context) -> Response:

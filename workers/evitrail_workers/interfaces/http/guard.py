@@ -7,6 +7,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from evitrail.http_settings import Http
+from evitrail_workers.interfaces.http.keys import Keyring
 from evitrail_workers.interfaces.http.refusals import Problem, json_response
 
 _POLICY = (
@@ -23,9 +24,9 @@ _HEADERS = [
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Http) -> None:
+    def __init__(self, app: ASGIApp, settings: Http, keyring: Keyring) -> None:
         self._app = app
-        self._has_keys = bool(settings.keys)
+        self._keyring = keyring
         self._hosts = {host_of(name) for name in (settings.host, *settings.allowed_hosts)} - {""}
         self._origins = origins_of(settings)
 
@@ -43,14 +44,15 @@ class Guard:
         authority = headers.get("host", "").lower()
         origin = headers.get("origin", "").lower()
         host = host_of(authority)
+        has_keys = self._keyring.is_closed
         # A name can be pointed at this machine by someone else's DNS. An address can't.
-        is_ours = is_loopback(host) or (self._has_keys and (host in self._hosts or _address(host)))
+        is_ours = is_loopback(host) or (has_keys and (host in self._hosts or _address(host)))
         if not is_ours:
             return "this Host is not allowed; name it in http.allowed_hosts, which needs keys"
         if origin and origin not in (f"http://{authority}", f"https://{authority}", *self._origins):
             return "this Origin is not allowed; name it in http.allowed_origins, which needs keys"
-        if not self._has_keys and ("x-forwarded-for" in headers or "forwarded" in headers):
-            return "a server behind a proxy needs keys; see `evitrail serve --new-key`"
+        if not has_keys and ("x-forwarded-for" in headers or "forwarded" in headers):
+            return "a server behind a proxy needs keys; make one with `evitrail keys add NAME`"
         return None
 
 

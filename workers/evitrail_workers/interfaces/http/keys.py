@@ -1,87 +1,77 @@
-"""Who a request comes from, and how often they may call."""
+"""Who a request comes from."""
 
-import hashlib
-import hmac
 import os
-import secrets
-import time
-from typing import NamedTuple
 
-from evitrail.errors import InvalidInput
+from evitrail.errors import EvitrailError, InvalidInput
 from evitrail.http_settings import Http, Key
+from evitrail_workers.backend.keys import KEY_PREFIX, hash_of
 from evitrail_workers.interfaces.access import Caller
 from evitrail_workers.interfaces.http.refusals import Refusal, retry_after
+from evitrail_workers.interfaces.http.stored_keys import Holder, StoredKeys
 
 _SHORTEST_KEY = 16
-_BURST_SECONDS = 2
-
-
-class TokenBucket:
-    """Limits a key's requests a second, and allows a short burst."""
-
-    def __init__(self, per_second: float) -> None:
-        self._per_second = per_second
-        self._burst = max(1.0, per_second * _BURST_SECONDS)
-        self._tokens = self._burst
-        self._counted_at = time.monotonic()
-
-    def spend(self) -> None:
-        if not self._per_second:
-            return
-        now = time.monotonic()
-        earned = (now - self._counted_at) * self._per_second
-        self._tokens = min(self._burst, self._tokens + earned)
-        self._counted_at = now
-        if self._tokens < 1:
-            message = f"this key's limit is {self._per_second:g} requests a second"
-            raise Refusal(429, message, retry_after((1 - self._tokens) / self._per_second))
-        self._tokens -= 1
-
-
-class _Holder(NamedTuple):
-    digest: bytes
-    caller: Caller
-    limit: TokenBucket
+# With no keys the server is on loopback, and whoever calls is its operator.
+_KEYLESS = Holder("", Caller(role="operator"), 0)
 
 
 class Keyring:
-    def __init__(self, settings: Http, *, needs_key: bool = False) -> None:
-        """With `needs_key`, having no keys lets nobody in, rather than everybody."""
-        self._is_open = not (settings.keys or needs_key)
-        self._holders = [_holder(name, key, settings) for name, key in settings.keys.items()]
-        if len({holder.digest for holder in self._holders}) < len(self._holders):
-            raise InvalidInput("two of http.keys are the same key; give each its own")
+    """The topology's keys and the store's. A server that has had a key stays closed."""
 
-    def caller(self, authorization: str) -> Caller:
-        """With no keys the server is on loopback, and whoever calls is its operator."""
-        if self._is_open:
-            return Caller(role="operator")
+    def __init__(self, settings: Http, stored: StoredKeys, *, needs_key: bool = False) -> None:
+        """With `needs_key`, having no keys lets nobody in, rather than everybody."""
+        self.stored = stored
+        holders = [_holder(name, key) for name, key in settings.keys.items()]
+        self._fixed = {holder.sha256: holder for holder in holders}
+        if len(self._fixed) < len(holders):
+            raise InvalidInput("two of http.keys are the same key; give each its own")
+        self._needs_key = needs_key or bool(holders)
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether every caller is known to need a key."""
+        return self._needs_key or bool(self.stored.is_required)
+
+    @property
+    def admits_anyone(self) -> bool:
+        """False while the store can't be read, unless the topology has keys."""
+        return bool(self._fixed) or self.stored.is_current
+
+    async def holder(self, authorization: str, is_watching: bool = False) -> Holder:
         scheme, _, secret = authorization.partition(" ")
-        digest = _digest(secret.strip().encode("latin-1"))
-        found = [each for each in self._holders if hmac.compare_digest(each.digest, digest)]
-        if scheme.lower() != "bearer" or not found:
+        secret = secret.strip() if scheme.lower() == "bearer" else ""
+        sha256 = hash_of(secret.encode("latin-1"))
+        holder = self._fixed.get(sha256) or self.stored.known.get(sha256)
+        if not holder and secret.startswith(KEY_PREFIX):
+            try:
+                holder = await self.stored.look_up(sha256)
+            except EvitrailError as error:
+                raise self._unreadable(str(error)) from None
+        return self.confirmed(holder or _KEYLESS, is_watching)
+
+    def confirmed(self, holder: Holder, is_watching: bool = False) -> Holder:
+        """Raises unless the key still holds. It asks nobody, so a long request can check often."""
+        if holder.sha256 in self._fixed:
+            return holder
+        is_keyless = holder is _KEYLESS
+        if self.is_closed if is_keyless else holder.sha256 not in self.stored.known:
             message = "send a valid key, as `Authorization: Bearer KEY`"
             raise Refusal(401, message, {"WWW-Authenticate": "Bearer"})
-        found[0].limit.spend()
-        return found[0].caller
+        # An open server's metrics are needed most while its store is down.
+        is_excused = is_keyless and is_watching and self.stored.is_required is False
+        if not (self.stored.is_current or is_excused):
+            raise self._unreadable(self.stored.trouble)
+        return holder
+
+    def _unreadable(self, cause: str) -> Refusal:
+        told = "the server's log has the cause" if self.is_closed else cause
+        return Refusal(503, f"the server can't check keys now: {told}", retry_after(1))
 
 
-def new_key() -> tuple[str, str]:
-    """A key, and its SHA-256."""
-    secret = f"evt_{secrets.token_urlsafe(32)}"
-    return secret, _digest(secret.encode()).hex()
-
-
-def _holder(name: str, key: Key, settings: Http) -> _Holder:
-    digest = bytes.fromhex(key.sha256) if key.sha256 else _digest(_from_environment(name, key))
-    if digest == _digest(b""):
+def _holder(name: str, key: Key) -> Holder:
+    sha256 = key.sha256.lower() if key.sha256 else hash_of(_from_environment(name, key))
+    if sha256 == hash_of(b""):
         raise InvalidInput(f"http.keys.{name}.sha256 is the hash of an empty key")
-    rate = settings.requests_per_second
-    return _Holder(
-        digest,
-        Caller(key.role, key.principals, key.delegate, key.filter, key.prefix or "", name),
-        TokenBucket(rate if key.requests_per_second is None else key.requests_per_second),
-    )
+    return Holder(sha256, Caller.of(name, key), key.requests_per_second)
 
 
 def _from_environment(name: str, key: Key) -> bytes:
@@ -91,7 +81,3 @@ def _from_environment(name: str, key: Key) -> bytes:
             f"http.keys.{name}: set {key.env} to a key of {_SHORTEST_KEY} or more characters"
         )
     return os.fsencode(secret)
-
-
-def _digest(secret: bytes) -> bytes:
-    return hashlib.sha256(secret).digest()

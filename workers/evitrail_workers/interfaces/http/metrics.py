@@ -7,6 +7,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import Metric
 
 from evitrail.traces import RESULT_STAGE
+from evitrail_workers.interfaces.http.usage import Series
 from evitrail_workers.streams.monitor import PoolStatus, Status
 from evitrail_workers.traces.totals import Histogram, Totals, percentile
 
@@ -36,6 +37,7 @@ class Snapshot:
     is_reachable: bool
     # This server's responses, by route and status code.
     responses: Mapping[tuple[str, int], int]
+    usage: Mapping[Series, int]
 
     def text(self) -> bytes:
         return generate_latest(self)
@@ -45,6 +47,8 @@ class Snapshot:
         yield _gauge("healthy", "1 while nothing is wrong.", [({}, healthy)])
         counts = [({"route": r, "code": str(c)}, n) for (r, c), n in self.responses.items()]
         yield _counter("http_responses", "Responses of this server.", counts)
+        used = [(series._asdict(), count) for series, count in self.usage.items()]
+        yield _counter("http_requests", "Requests to all replicas, by key and collection.", used)
         yield from _of_status(self.status) if self.status else ()
         yield from _of_totals(*self.totals) if self.totals else ()
 

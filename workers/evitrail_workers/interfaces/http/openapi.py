@@ -122,6 +122,8 @@ def _responses(route: Route, path: str) -> Schema:
         is_problem = status >= 400 and status != 422
         body = _json(reference(Problem)) if is_problem else content
         responses[str(status)] = {"description": meaning, "content": body}
+    if route.has_own_errors:
+        responses = {code: {"description": each["description"]} for code, each in responses.items()}
     return dict(sorted(responses.items()))
 
 

@@ -13,6 +13,9 @@ from starlette.requests import Request
 from evitrail.http_settings import Http, Role
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.interfaces.access import Caller
+from evitrail_workers.interfaces.http.keys import Keyring
+from evitrail_workers.interfaces.http.rates import Rates
+from evitrail_workers.interfaces.http.usage import Usage
 
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[["Context"], Any])
@@ -29,6 +32,9 @@ class ServerState:
 
     # Bound to the default collection.
     backend: Backend
+    keyring: Keyring
+    rates: Rates
+    usage: Usage
     is_stopping: Callable[[], bool]
     responses: Counter[tuple[str, int]] = field(default_factory=Counter)
     _kept: dict[str, Any] = field(default_factory=dict)
@@ -95,6 +101,8 @@ class Route:
     scope: Scope = "collection"
     # Whoever watches the server gets in while it is full.
     is_watching: bool = False
+    # It speaks another protocol, whose errors are not ours.
+    has_own_errors: bool = False
     handler: Callable[[Context], Any] = field(init=False)
 
     def __call__(self, handler: Handler) -> Handler:

@@ -1,24 +1,34 @@
 """Runs the HTTP server until it is told to stop."""
 
+import asyncio
 import logging
+import os
 import signal
 import socket
 from contextlib import closing
+from functools import partial
 
 import uvicorn
 import uvloop
 from starlette.types import ASGIApp
 
+from evitrail.calls import Call
+from evitrail.collection_names import DEFAULT_COLLECTION
+from evitrail.collections import CollectionList
 from evitrail.errors import InvalidInput
 from evitrail.http_settings import Http
-from evitrail_workers.backend import backend_for
+from evitrail_workers.backend import backend_for, redis_of
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.config.config import Config
 from evitrail_workers.interfaces.http.app import build_app
 from evitrail_workers.interfaces.http.guard import is_loopback
 from evitrail_workers.interfaces.http.keys import Keyring
 from evitrail_workers.interfaces.http.port import Port
+from evitrail_workers.interfaces.http.rates import Rates
 from evitrail_workers.interfaces.http.routing import ServerState
+from evitrail_workers.interfaces.http.shared_redis import SharedRedis
+from evitrail_workers.interfaces.http.stored_keys import StoredKeys
+from evitrail_workers.interfaces.http.usage import Usage
 from evitrail_workers.models import watchdog
 from evitrail_workers.streams import liveness
 
@@ -31,18 +41,27 @@ _KEEP_ALIVE_SECONDS = 75
 
 def serve(config: Config, *, is_replica: bool = False, needs_key: bool = False) -> None:
     """A deployment's replicas may share a port. With `needs_key`, every caller must have one."""
-    settings = config.topology.http
-    _check_exposure(settings)
-    keyring = Keyring(settings, needs_key=needs_key)
-    if needs_key and not settings.keys:
-        log.warning("every key has been removed, so every call is refused until one is added")
-    with closing(Port(config, is_shared=is_replica)) as port:
+    # An app's variable may name a missing propagator, which would stop the MCP SDK's import.
+    os.environ.pop("OTEL_PROPAGATORS", None)
+    config = config.in_collection(DEFAULT_COLLECTION)
+    exposure = _exposure(config.topology.http)
+    backend = backend_for(config)
+    stored = StoredKeys(backend)
+    keyring = Keyring(config.topology.http, stored, needs_key=needs_key or bool(exposure))
+    url, name = redis_of(config)
+    shared = SharedRedis(url, name) if url else None
+    usage = Usage(shared, partial(_collection_names, backend))
+    with closing(Port(config, is_shared=is_replica)) as port, closing(stored):
         # A taken port is told at once, though this listens only when the models are warm.
         port.check()
-        backend = backend_for(config)
-        state = ServerState(backend, lambda: server.should_exit)
-        server: _Server = _Server(_uvicorn_config(build_app(state, keyring)), port)
-        uvloop.run(_serve(server, backend, port))
+        # Only workers that have started can say which store is theirs.
+        backend.topology  # noqa: B018
+        stored.start()
+        if stored.is_required is False and not config.topology.http.keys:
+            _without_keys(exposure, needs_key)
+        state = ServerState(backend, keyring, Rates(shared), usage, lambda: server.should_exit)
+        server: _Server = _Server(_uvicorn_config(build_app(state)), port)
+        uvloop.run(_serve(server, state, shared, port))
 
 
 class _Server(uvicorn.Server):
@@ -76,29 +95,45 @@ def _uvicorn_config(app: ASGIApp) -> uvicorn.Config:
     )
 
 
-async def _serve(server: uvicorn.Server, backend: Backend, port: Port) -> None:
-    keys = len(backend.config.topology.http.keys)
-    async with backend.serving(warm=True):
+async def _serve(
+    server: uvicorn.Server, state: ServerState, shared: SharedRedis | None, port: Port
+) -> None:
+    async with state.backend.serving(warm=True):
         # Uvicorn raises the signal again when it has drained, and the log is yet to be flushed.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
-        with port.listen() as listener:
-            log.info("listening on %s (%s, %d keys)", _url(listener), backend.mode, keys)
+        counting = [asyncio.create_task(each.run()) for each in (state.usage, shared) if each]
+        with port.listen() as listener, closing(state.keyring.stored):
+            access = "with keys" if state.keyring.is_closed else "no keys"
+            log.info("listening on %s (%s, %s)", _url(listener), state.backend.mode, access)
             await server.serve([listener])
+            await state.usage.flush()
+        for task in counting:
+            task.cancel()
 
 
-def _check_exposure(settings: Http) -> None:
+def _collection_names(backend: Backend) -> list[str]:
+    return [each.name for each in backend.perform(Call("collections", CollectionList)).collections]
+
+
+def _exposure(settings: Http) -> str | None:
+    """A setting that lets in callers from beyond this machine."""
     wider = {
         f"http.host={settings.host}": not is_loopback(settings.host),
         "http.allowed_hosts": settings.allowed_hosts,
         "http.allowed_origins": settings.allowed_origins,
     }
-    for setting, is_stated in wider.items():
-        if is_stated and not settings.keys:
-            raise InvalidInput(
-                f"{setting} needs keys, since without them every caller is the operator; "
-                "make one with `evitrail serve --new-key NAME`"
-            )
+    return next((setting for setting, is_stated in wider.items() if is_stated), None)
+
+
+def _without_keys(exposure: str | None, needs_key: bool) -> None:
+    if exposure:
+        raise InvalidInput(
+            f"{exposure} needs keys, since without them every caller is the operator; "
+            "make one with `evitrail keys add NAME`"
+        )
+    if needs_key:
+        log.warning("every key has been removed, so every call is refused until one is added")
 
 
 def _url(listener: socket.socket) -> str:

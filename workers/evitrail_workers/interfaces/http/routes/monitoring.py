@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -9,10 +10,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
 from evitrail.errors import Unavailable
-from evitrail_workers.backend.base import Backend
 from evitrail_workers.interfaces.http.metrics import MEDIA_TYPE, Snapshot
 from evitrail_workers.interfaces.http.refusals import json_response, retry_after
-from evitrail_workers.interfaces.http.routing import Context, Route
+from evitrail_workers.interfaces.http.routing import Context, Route, ServerState
 from evitrail_workers.streams.monitor import Status
 from evitrail_workers.traces.totals import Stats, summarise
 
@@ -39,13 +39,13 @@ class Overview(Struct):
     is_watching=True,
 )
 def status(context: Context) -> Overview:
-    return Overview(context.backend.status(), summarise(*context.backend.totals()))
+    return Overview(context.backend.status(), summarise(*context.backend.totals(of_all=True)))
 
 
 @Route(
     "GET",
     "/metrics",
-    "operator",
+    "metrics",
     "text/plain",
     "The status and use, for Prometheus",
     scope="deployment",
@@ -53,8 +53,13 @@ def status(context: Context) -> Overview:
 )
 async def metrics(context: Context) -> Response:
     """Still answers while Redis or the store is down, which is when it is needed."""
-    snapshot = Snapshot(None, None, True, dict(context.server.responses))
-    for name, read in (("status", context.backend.status), ("totals", context.backend.totals)):
+    snapshot = Snapshot(None, None, True, dict(context.server.responses), {})
+    try:
+        snapshot.usage = await context.server.usage.totals()
+    except Unavailable:
+        snapshot.is_reachable = False
+    totals = partial(context.backend.totals, of_all=True)
+    for name, read in (("status", context.backend.status), ("totals", totals)):
         try:
             setattr(snapshot, name, await run_in_threadpool(read))
         except Unavailable:
@@ -72,7 +77,7 @@ async def metrics(context: Context) -> Response:
     is_watching=True,
 )
 async def health(context: Context) -> Response:
-    check = context.server.kept("health", lambda: _HealthCheck(context.backend))
+    check = context.server.kept("health", lambda: _HealthCheck(context.server))
     health = await check.latest()
     if health.status == "unavailable":
         return json_response(health, 503, retry_after(_HEALTH_SECONDS))
@@ -82,8 +87,8 @@ async def health(context: Context) -> Response:
 class _HealthCheck:
     """`/health` needs no key, so callers share one check a second."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, server: ServerState) -> None:
+        self._server = server
         self._checking: asyncio.Future[Health] | None = None
         self._due = 0.0
 
@@ -94,7 +99,9 @@ class _HealthCheck:
         return await asyncio.shield(self._checking)
 
     def _check(self) -> Health:
+        keyring = self._server.keyring
         try:
-            return Health(self._backend.health())
+            status = self._server.backend.health() if keyring.admits_anyone else "unavailable"
         except Unavailable:
             return Health("unavailable")
+        return Health("degraded" if status == "ok" and not keyring.stored.is_current else status)
