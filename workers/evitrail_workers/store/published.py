@@ -116,11 +116,6 @@ class Published:
         self.objects.upload(f"{self._store.id}/erased/{revision}.{nonce:x}.{time}", b"")
 
 
-def published_erased_at(url: str | None, store: Store) -> float:
-    """A time before which no text was deleted that a published snapshot holds, or 0."""
-    return Published(url, store).listing().erased.time if url else 0
-
-
 def last_removal(store: Store) -> Commit:
     """The last commit that deleted or changed a document, if any usable snapshot can be older."""
     commits = tables.commits.c
