@@ -1,12 +1,13 @@
 """`POST /v1/labels`. Each collection has a file of its own."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from evitrail.collection_names import DEFAULT_COLLECTION
+from evitrail.errors import NotFound
+from evitrail_workers.config.labels_path import labels_path
 from evitrail_workers.interfaces.http import label_file
 from evitrail_workers.interfaces.http.messages import Name, QueryOrText, as_query
 from evitrail_workers.interfaces.http.routing import Context, Route
@@ -28,19 +29,29 @@ class Marked(Struct):
 
 
 @Route(
-    "POST", "/v1/labels", "operator", Marked, "Mark a document as correct for a question", body=Mark
+    "POST",
+    "/v1/labels",
+    "operator",
+    Marked,
+    "Mark a document as correct for a question",
+    body=Mark,
+    statuses={404: "There is no such collection."},
 )
 def label(context: Context) -> Marked:
     stated: Mark = context.body
     query = context.caller.scoped(as_query(stated.query))
-    home = context.backend.config.home
-    file = Path(context.server.settings.labels or home / "labels.jsonl").absolute()
-    options = []
-    if context.collection != DEFAULT_COLLECTION:
-        file = file.with_suffix(f".{context.collection}{file.suffix}")
-        options = ["--collection", context.collection]
+    is_default = context.collection == DEFAULT_COLLECTION
+    file = labels_path(context.backend.config, None if is_default else _collection_id(context))
+    options = [] if is_default else ["--collection", context.collection]
     if stated.doc_id is None:
         expect, count = label_file.expected(file, query)
     else:
         expect, count = label_file.mark(file, query, stated.doc_id, correct=stated.correct)
     return Marked(expect, count, str(file), shlex.join(["evitrail", "eval", str(file), *options]))
+
+
+def _collection_id(context: Context) -> str:
+    store = context.backend.store
+    if not store.collection:
+        raise NotFound(f"there is no collection {context.collection!r}")
+    return store.id

@@ -50,7 +50,7 @@ function showTabs(current) {
   tabs.forEach(([name], at) => {
     const last = name !== current && lastAddresses.get(addressOf(name));
     nav.children[at].href = last || addressOf(name);
-    nav.children[at].ariaCurrent = name === current ? "page" : null;
+    nav.children[at].ariaCurrent = name === tabOf(current) ? "page" : null;
   });
 }
 
@@ -67,7 +67,7 @@ function route() {
     if (document.activeElement === document.body) focusView();
   }
   lastAddresses.set(addressOf(view), location.hash);
-  showTabs(tabOf(view));
+  showTabs(view);
   const subject = params.get("doc") ?? params.get("q") ?? VIEWS.get(view)?.title ?? "";
   document.title = `${head(subject, 60)} · Evitrail`;
   shown.view.update?.(params);

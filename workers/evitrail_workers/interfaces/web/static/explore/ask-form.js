@@ -35,7 +35,8 @@ export function askForm(askAgain) {
     submit,
     thread,
     html("div", { class: "row" }, box, send),
-    html("div", { class: "under" }, options, remarks),
+    options,
+    remarks,
     unapplied,
   );
   const fill = filler(element);
