@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -15,7 +15,7 @@ from evitrail_workers.interfaces.http.refusals import Refusal
 from evitrail_workers.interfaces.http.routing import all_routes
 from evitrail_workers.interfaces.http.shared_redis import SharedRedis
 from evitrail_workers.interfaces.http.usage import OTHER, Series, Usage
-from tests.interfaces.serving import PATIENT, keyed, serving, workplace
+from tests.interfaces.serving import PATIENT, bearer, keyed, serving, workplace
 from tests.support.servers import eventually
 
 
@@ -44,6 +44,18 @@ def test_replicas_share_a_keys_rate(replicas):
     assert 10 <= statuses[200] <= 10 + earned and statuses.keys() <= {200, 429}
     with replicas[0].new_key("once", requests_per_second=1e-300) as key:
         assert [each.get("/v1/me", key).status_code for each in replicas] == [200, 429]
+
+
+def test_a_key_has_only_so_many_streams_open(in_process):
+    def follow(stack, key):
+        response = in_process.http.stream("GET", "/v1/trace", headers=bearer(key))
+        return stack.enter_context(response).status_code
+
+    with in_process.new_key("follower", role="operator") as key:
+        with ExitStack() as stack:
+            assert [follow(stack, key) for _ in range(33)] == [200] * 32 + [429]
+            assert follow(stack, "operator") == 200
+        eventually(lambda: in_process.get("/v1/trace?seconds=0.01", key).status_code == 200)
 
 
 def used(server, key, by):

@@ -73,6 +73,13 @@ def test_a_key_that_names_no_collection_reaches_only_the_default_one(in_process)
     assert in_process.get("/v1/collections/default/documents", "staff").status_code == 200
 
 
+def test_a_bound_operator_changes_no_setting_that_reaches_beyond_its_collection(in_process):
+    with in_process.new_key("tenant", role="operator", collections=["default"]) as key:
+        assert in_process.ask("rota", key, settings={"rerank.depth": 5}).status_code == 200
+        for settings in ({"selection.tokenizer": "/srv/other"}, {"Selection": {"Tokenizer": "x"}}):
+            assert in_process.ask("rota", key, settings=settings).status_code == 403
+
+
 def test_revocation_ends_a_trace_stream_and_an_upload_in_progress(server):
     address = ("127.0.0.1", int(server.url.rpartition(":")[2]))
     body = json.dumps({"id": "late", "text": "sent with a revoked key"}).encode()

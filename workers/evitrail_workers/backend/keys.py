@@ -55,10 +55,10 @@ def issue_key(backend: Backend, key: NewKey) -> tuple[str, KeyInfo]:
 
 def keys(backend: Backend) -> KeyList:
     """Those of the store and those of the topology, by name."""
-    backend.require_store()
     stated = backend.config.topology.http.keys.items()
     fixed = [KeyInfo.of(key, name=name, kept_in="topology") for name, key in stated]
-    return KeyList(sorted(fixed + _stored(backend).all(), key=lambda key: key.name))
+    stored = [] if backend.missing_store else _stored(backend).all()
+    return KeyList(sorted(fixed + stored, key=lambda key: key.name))
 
 
 def add_key(backend: Backend, *, key: NewKey, sha256: Sha256) -> KeyInfo:

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from msgspec import structs
@@ -36,6 +37,8 @@ _FOR_EVERYONE = frozenset(
     "text id history principals filter budget_tokens deadline_ms profile expect traceparent".split()  # noqa: SIM905
 ) | {"caller", "limit", "offset"}
 _DEFAULTS = Query(text="")
+# One names a file or a download, and the other runs patterns, on workers that all collections use.
+_FOR_THE_DEPLOYMENT = ("selection.tokenizer", "understanding.filter_rules")
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class Caller:
 
     def require_deployment(self, what: str) -> None:
         if self.is_bound:
-            raise Forbidden(f"{what} covers every collection, and this key is bound to some")
+            raise Forbidden(f"{what} concerns all collections, and this key is bound to some")
 
     def may_state(self, principal: str) -> bool:
         return (
@@ -117,7 +120,12 @@ class Caller:
         if query.profile not in profiles_of(topology):
             raise unknown("profile", query.profile[:100], profiles_of(topology))
         if query.settings:
-            resolve(topology, query.profile, query.settings)
+            stated = resolve(topology, query.profile, query.settings)
+            for name in _FOR_THE_DEPLOYMENT if self.is_bound else ():
+                if attrgetter(name)(stated) != attrgetter(name)(
+                    resolve(topology, query.profile, {})
+                ):
+                    self.require_deployment(f"changing {name}")
         return query
 
     def covers(self, document: Document | Record) -> bool:

@@ -48,7 +48,7 @@ def add_grant_options(parser: _ActionsContainer) -> None:
     add("--delegate", action="append", metavar="TAG", help="a request may state it, as in 'user:*'")
     add("--filter", metavar="JSON", help="requests can only narrow it")
     add("--prefix", help="the start of the ids that a write key owns")
-    add("--rate", dest="requests_per_second", type=float, metavar="N", help="requests a second")
+    add("--rate", dest="requests_per_second", metavar="N", help="requests a second")
 
 
 def stated_grant(arguments: Namespace) -> dict[str, Any]:
@@ -85,22 +85,25 @@ def _list(backend: Backend, collections: list[str], as_json: bool) -> None:
         print_json(KeyList(keys))
     elif keys:
         print(table(_COLUMNS, map(_row, keys)))
-    elif not collections and backend.perform(Call("key_state", KeyState)).is_required:
+    elif collections:
+        note("no key reaches this collection")
+    elif not backend.missing_store and _is_required(backend):
         note("there are no keys, and every call is refused; see `keys add` and `keys open`")
     else:
-        note("there are no keys; make one with `evitrail keys add NAME`")
+        note(f"there are no keys in {backend.place}; make one with `evitrail keys add NAME`")
 
 
 def _add(backend: Backend, key: NewKey, as_json: bool) -> None:
-    was_required = backend.perform(Call("key_state", KeyState)).is_required
+    is_first = not (_is_required(backend) or backend.perform(Call("keys", KeyList)).keys)
     secret, info = issue_key(backend, key)
-    if not (was_required or backend.config.topology.http.keys):
+    if is_first:
         note("From now on, every caller of the server needs a key.")
     if as_json:
         print_json(msgspec.to_builtins(info) | {"key": secret})
     else:
         reach = "all" if "*" in info.reach else ", ".join(info.reach)
-        note(f"Added {info.name} (role: {info.role}; collections: {reach}). It is shown only now:")
+        note(f"Added {info.name} (role: {info.role}; collections: {reach}) to {backend.place}.")
+        note("The key is shown only now:")
         print(secret)
 
 
@@ -110,6 +113,10 @@ def _remove(backend: Backend, name: str, as_json: bool) -> None:
         print_json(info)
     else:
         note(f"removed {name}")
+
+
+def _is_required(backend: Backend) -> bool:
+    return backend.perform(Call("key_state", KeyState)).is_required
 
 
 def _row(key: KeyInfo) -> list[str | None]:

@@ -2,7 +2,10 @@
 
 import inspect
 import logging
+from collections import Counter
+from collections.abc import AsyncIterator
 from functools import partial
+from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
@@ -19,11 +22,15 @@ from evitrail_workers.interfaces.http.usage import OTHER, Series
 
 log = logging.getLogger(__name__)
 
+# A stream is not counted as in flight, and each holds a thread and a connection to Redis.
+_STREAMS_OF_A_KEY = 32
+
 
 class Gate:
     def __init__(self, server: ServerState) -> None:
         self._server = server
         self._room = server.settings.max_in_flight
+        self._streams: Counter[str] = Counter()
 
     async def respond(self, route: Route, request: Request) -> Response:
         caller = Caller(collections=[])
@@ -48,8 +55,21 @@ class Gate:
         context = self._context(route, revocation.reading_while(confirm, request), holder.caller)
         response = await self._admitted(route, context)
         if isinstance(response, StreamingResponse):
-            response.body_iterator = revocation.events_while(confirm, response.body_iterator)
+            name = holder.caller.name
+            if self._streams[name] >= _STREAMS_OF_A_KEY:
+                message = f"this key has {_STREAMS_OF_A_KEY} streams open, which is the limit"
+                raise Refusal(429, message, retry_after(1))
+            events = revocation.events_while(confirm, response.body_iterator)
+            response.body_iterator = self._counted(name, events)
         return response
+
+    async def _counted(self, key: str, events: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        self._streams[key] += 1
+        try:
+            async for event in events:
+                yield event
+        finally:
+            self._streams[key] -= 1
 
     def _context(self, route: Route, request: Request, caller: Caller) -> Context:
         what = f"{route.method} {route.path}"
