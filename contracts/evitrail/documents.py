@@ -95,6 +95,13 @@ class Stamp(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
         return self.counter if self.is_stated or not self.accepted else self.accepted
 
 
+class Edit(Struct, frozen=True, array_like=True):
+    """A field of the metadata that was set without the text. None stands for its removal."""
+
+    stamp: Stamp
+    value: Any
+
+
 class DocumentState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """What the store remembers of a document's past, to judge its next event."""
 
@@ -109,6 +116,9 @@ class DocumentState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     file_digest: str = ""
     is_missing: bool = False
     hold: Hold | None = None
+    edits: dict[str, Edit] = {}
+    # The id of the uploaded file that gave its text.
+    uploaded_as: str | None = None
 
 
 class Frame(Struct, frozen=True, array_like=True):
@@ -135,12 +145,14 @@ class Structure(Struct, frozen=True, omit_defaults=True):
 
 
 class Document(Attributes, omit_defaults=True):
-    """Stores a document, deletes it, or (with only `id` and `acl`) changes who may read it."""
+    """Stores a document, deletes it, or without a text changes its permissions or metadata."""
 
     id: str
     text: str | None = None
     chunks: Annotated[list[str], Meta(max_length=limits.DOCUMENT_CHUNKS)] | None = None
     acl: Tags | None = None
+    # Fields of the metadata to set, while the others stay. Null removes one.
+    set_metadata: dict[str, Any] = {}
     markup: Markup | None = None
     # Places that a link can name: an offset into the text, and the fragment that holds from there.
     anchors: Annotated[list[Anchor], Meta(max_length=limits.DOCUMENT_CHUNKS)] = []
@@ -148,6 +160,8 @@ class Document(Attributes, omit_defaults=True):
     starts_at_line: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
     deleted: bool = False
     version: Version | None = None
+    # The event is superseded if the document has changed since this revision of the store.
+    if_revision: Version | None = None
     # Exports carry these three.
     acl_version: StoredVersion | None = None
     store_state: DocumentState | None = None
@@ -155,6 +169,8 @@ class Document(Attributes, omit_defaults=True):
     # A field that seems to restrict the document, which therefore never becomes public unasked.
     acl_lookalike: Label | None = None
     synced_from: Origin | None = None
+    # The id of the uploaded file that it was read from.
+    uploaded_as: Annotated[str, Meta(min_length=1, max_length=limits.ID_BYTES)] | None = None
     reply_to: ReplyTo | None = None
 
     @property
@@ -209,7 +225,9 @@ def parse_document(event: Mapping[str, Any] | Document) -> Document:
     with wire.refusing("document"):
         document = msgspec.convert(known, Document)
     others = {key: value for key, value in fields.items() if key not in _FIELDS}
-    refuse_misplaced_permissions(others, document.metadata if document.acl is None else {})
+    given = {name: value for name, value in document.set_metadata.items() if value is not None}
+    names = document.metadata | given
+    refuse_misplaced_permissions(others, names if document.acl is None else {})
     document.metadata = others | document.metadata
     stated = document.timestamp
     document.timestamp = format_timestamp(parse_timestamp(stated)) if stated else None
@@ -220,7 +238,7 @@ def parse_document(event: Mapping[str, Any] | Document) -> Document:
     _check_sizes(document)
     if document.acl is None:
         document.acl_lookalike = document.acl_lookalike or restricting_field(
-            others, document.metadata
+            others, document.metadata | given
         )
     return document
 
@@ -248,12 +266,20 @@ def _check_kind(document: Document) -> None:
         raise InvalidInput("the document's id is blank")
     if document.text is not None and document.chunks is not None:
         raise InvalidInput("give 'text' or 'chunks', not both")
+    if document.deleted and document.set_metadata:
+        raise InvalidInput("a deleted document has no metadata to set")
     if document.deleted or document.text is not None or document.chunks is not None:
         return
-    if document.acl is None and document.synced_from is None and document.store_state is None:
-        raise InvalidInput("a document needs 'text', 'chunks', 'acl' or '\"deleted\": true'")
+    is_bookkeeping = document.synced_from is not None or document.store_state is not None
+    if document.acl is None and not document.set_metadata and not is_bookkeeping:
+        raise InvalidInput(
+            "a document needs 'text', 'chunks', 'acl', 'set_metadata' or '\"deleted\": true'"
+        )
     if document.attributes() != Attributes().attributes():
-        raise InvalidInput("without 'text' or 'chunks', an event can change only 'acl'")
+        raise InvalidInput(
+            "without 'text' or 'chunks', an event can change only 'acl', and the fields of the "
+            "metadata that 'set_metadata' gives"
+        )
 
 
 def _check_sizes(document: Document) -> None:
@@ -261,14 +287,15 @@ def _check_sizes(document: Document) -> None:
     limits.at_most(limits.ID_BYTES, len(document.id.encode()), "the id", "bytes")
     limits.at_most(limits.DOCUMENT_CHARACTERS, len(body), "the text", "characters")
     limits.at_most(limits.ACL_CHARACTERS, sum(map(len, document.acl or ())), "'acl'", "characters")
-    limits.check_nesting(document.metadata, "the metadata")
-    _check_names(document.metadata)
+    metadata = document.metadata | document.set_metadata
+    limits.check_nesting(metadata, "the metadata")
+    _check_names(metadata)
     with wire.refusing("metadata"):
-        size = len(wire.encode(document.metadata))
+        size = len(wire.encode(metadata))
     limits.at_most(limits.METADATA_BYTES, size, "the metadata", "bytes")
     origin = document.synced_from
     places = (origin.folder, origin.file, origin.path) if origin else ()
-    values = (document.id, body, *places, *document.attributes().values())
+    values = (document.id, body, document.uploaded_as, *places, *document.attributes().values())
     if any(isinstance(value, str) and "\0" in value for value in values):
         raise InvalidInput("the document holds a NUL character, so it is probably not text")
 

@@ -12,7 +12,7 @@ from evitrail.timestamps import parse_timestamp
 
 Scalar = str | int | float | bool
 RANGES = ("$gt", "$gte", "$lt", "$lte")
-FIELD_OPERATORS = ("$eq", "$ne", "$in", "$nin", *RANGES, "$exists", "$not")
+FIELD_OPERATORS = ("$eq", "$ne", "$in", "$nin", *RANGES, "$prefix", "$exists", "$not")
 
 
 class OneOf(Struct, frozen=True):
@@ -24,6 +24,11 @@ class Range(Struct, frozen=True):
     field: str
     operator: str
     bound: Scalar
+
+
+class Prefix(Struct, frozen=True):
+    field: str
+    text: str
 
 
 class Exists(Struct, frozen=True):
@@ -42,7 +47,8 @@ class AnyOf(Struct, frozen=True):
     parts: tuple["Filter", ...]
 
 
-Filter = OneOf | Range | Exists | Not | AllOf | AnyOf
+Condition = OneOf | Range | Prefix | Exists
+Filter = Condition | Not | AllOf | AnyOf
 
 
 def parse_filter(source: Mapping[str, Any]) -> Filter:
@@ -50,6 +56,25 @@ def parse_filter(source: Mapping[str, Any]) -> Filter:
     tree = _object(source)
     limits.at_most(limits.FILTER_CONDITIONS, _conditions(tree), "the filter", "conditions")
     return tree
+
+
+def fields_of(tree: Filter) -> Iterator[str]:
+    """The field of each condition."""
+    if isinstance(tree, AllOf | AnyOf):
+        for part in tree.parts:
+            yield from fields_of(part)
+    elif isinstance(tree, Not):
+        yield from fields_of(tree.part)
+    else:
+        yield tree.field
+
+
+def negated_fields(tree: Filter) -> Iterator[str]:
+    """The field of each condition that stands under a negation."""
+    if isinstance(tree, Not):
+        yield from fields_of(tree.part)
+    for part in tree.parts if isinstance(tree, AllOf | AnyOf) else ():
+        yield from negated_fields(part)
 
 
 def narrowed(*filters: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -110,6 +135,12 @@ def _operation(field: str, operator: str, operand: object) -> Filter:
             return Not(_operation(field, "$in", operand))
         case "$in" | "$nin", _:
             raise InvalidInput(f"filter: {operator} on {field!r} takes a list")
+        case "$prefix", _ if field == "timestamp":
+            raise InvalidInput("filter: 'timestamp' takes $gte and $lt, rather than $prefix")
+        case "$prefix", str():
+            return Prefix(field, operand)
+        case "$prefix", _:
+            raise InvalidInput(f"filter: $prefix on {field!r} takes a string")
         case "$exists", bool():
             return Exists(field) if operand else Not(Exists(field))
         case "$exists", _:

@@ -24,6 +24,13 @@ LABEL_CHARACTERS = 8_000
 # PostgreSQL indexes keys of about 2,700 bytes at most.
 ID_BYTES = 2_000
 
+PAGE_DOCUMENTS = 1_000
+# What reading one uploaded file may take, in processor time and memory, and what it may give.
+UPLOAD_SECONDS = 300
+UPLOAD_MEMORY_BYTES = 2_000_000_000
+UPLOAD_RECORDS = 500_000
+UPLOAD_CHARACTERS = 200_000_000
+
 
 def at_most(limit: int, size: int, what: str, unit: str) -> None:
     if size > limit:

@@ -12,9 +12,13 @@ from evitrail.filters import parse_filter
 from evitrail_workers.store.filter_index import FilterIndex, FilterIndexBuilder, meets
 
 COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
-scalars = st.sampled_from(
-    [True, False, 0, -0.0, 1, 1.0, -1.5, 2, 2**53, 2**53 + 1, 2**64 - 1, -(2**63), 1e300]
-) | st.sampled_from(["", "1", "a", "a\0", "ab", "é", "\uffff", "😀"])
+strings = st.sampled_from(["", "1", "a", "a\0", "ab", "é", "\uffff", "😀"])
+scalars = (
+    st.sampled_from(
+        [True, False, 0, -0.0, 1, 1.0, -1.5, 2, 2**53, 2**53 + 1, 2**64 - 1, -(2**63), 1e300]
+    )
+    | strings
+)
 values = st.recursive(
     scalars | st.none(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.just("b"), inner),
@@ -25,6 +29,7 @@ tests = st.recursive(
     st.dictionaries(st.sampled_from(["$eq", "$ne", *COMPARE]), scalars, min_size=1, max_size=2)
     | st.dictionaries(st.sampled_from(["$in", "$nin"]), st.lists(scalars, max_size=3), min_size=1)
     | st.fixed_dictionaries({"$exists": st.booleans()})
+    | st.fixed_dictionaries({"$prefix": strings})
     | scalars
     | st.none(),
     lambda inner: st.fixed_dictionaries({"$not": inner}),
@@ -59,6 +64,7 @@ def holds(found, test):
         "$in": lambda operand: any(holds(found, each) for each in operand),
         "$nin": lambda operand: not any(holds(found, each) for each in operand),
         "$exists": lambda operand: bool(found) == operand,
+        "$prefix": lambda operand: compares(found, str.startswith, operand),
     }
     return all(
         compares(found, COMPARE[name], operand) if name in COMPARE else checks[name](operand)
@@ -134,6 +140,7 @@ def test_dates_in_metadata_compare_as_instants(value, bound, name):
         ("2026-03-01T00:00:00Z", {"$ne": "2026-03-01"}, False),
         ("2026-03-01", {"$gte": "2026-03", "$lt": "2026-04"}, True),
         ("2026-03", {"$gte": "2026-02-01"}, True),
+        ("2026-03-01T23:00:00-05:00", {"$prefix": "2026-03-01"}, True),
         ("20260301", "2026-03-01", False),
         ("2026-13-45", "2026-13-45", True),
         ("0001-01-01T00:00+05:00", {"$exists": True}, True),

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sql
 
+from evitrail_workers.backend.documents import documents
 from evitrail_workers.database import Database
 from evitrail_workers.store import tables
 from evitrail_workers.store.reads import export
@@ -67,6 +68,10 @@ def test_a_store_of_format_1_opens_whole(replica, store_url):
     assert (found.doc_id, found.title, found.headings) == ("kb/rota.md", "Rota", ["Rota"])
     assert (found.acl, found.timestamp) == (["staff"], "2026-03-01T00:00:00Z")
     assert found.version == 1798877649561210
+    page = documents(trail, principals=["staff"], filter={"year": 2026}, search="ROTA")
+    assert [each.id for each in page.documents] == ["kb/rota.md"]
+    live = [event.id for event in trail.export() if event.body is not None]
+    assert [each.id for each in documents(trail).documents] == live
     events = [
         {"id": "gone", "text": "back", "version": 4},
         {"id": "given", "text": "older", "version": 1798877654642334},

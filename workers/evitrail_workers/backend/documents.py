@@ -1,5 +1,7 @@
 """The operations on stored documents. They trust their caller: a server applies its key first."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from evitrail.corpus import (
@@ -11,7 +13,10 @@ from evitrail.corpus import (
     Uploaded,
 )
 from evitrail.documents import Receipt
+from evitrail_workers.backend import document_changes, document_reads
 from evitrail_workers.backend.base import Backend
+from evitrail_workers.backend.writer import Writer
+from evitrail_workers.store.listing import Selection
 
 
 def documents(
@@ -27,7 +32,8 @@ def documents(
 
     With `principals`, only of those that they may read.
     """
-    raise NotImplementedError
+    selection = Selection(filter, principals, search)
+    return document_reads.page_of(backend, selection, limit, cursor, warns=True)
 
 
 def document(
@@ -39,19 +45,19 @@ def document(
     principals: list[str] | None = None,
 ) -> StoredDocument:
     """Raises `NotFound` alike for a document that is missing and for one that is unreadable."""
-    raise NotImplementedError
+    return document_reads.text_of(backend, Selection(principals=principals), id, start, length)
 
 
 def update(
     backend: Backend, *, id: str, metadata: dict[str, Any], version: int | None = None
 ) -> Receipt:
     """Sets these fields of a document's metadata, and removes those that are None."""
-    raise NotImplementedError
+    return document_changes.update(backend, Writer(), id, metadata, version)
 
 
 def delete_where(backend: Backend, *, filter: dict[str, Any], dry_run: bool = False) -> Deletion:
     """Deletes the documents that meet a filter."""
-    raise NotImplementedError
+    return document_changes.delete_where(backend, Writer(), filter, dry_run=dry_run)
 
 
 def upload(
@@ -64,9 +70,14 @@ def upload(
     reading: ReadingOptions | None = None,
 ) -> Uploaded:
     """Stores a file, read by its id's extension. Raises `InvalidInput` if none of it is read."""
-    raise NotImplementedError
+    from evitrail_workers.backend.uploads import FileUpload
+
+    with TemporaryDirectory(prefix="evitrail-upload-") as folder:
+        file = FileUpload(Writer(), Path(folder), id, acl, metadata, reading)
+        file.path.write_bytes(data)
+        return file.store(backend)
 
 
 def export_page(backend: Backend, *, cursor: str | None = None) -> ExportPage:
     """The next few megabytes of an export."""
-    raise NotImplementedError
+    return document_reads.export_from(backend, cursor)

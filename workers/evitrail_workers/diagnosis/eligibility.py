@@ -9,7 +9,8 @@ from evitrail_workers.diagnosis.loss import Loss
 from evitrail_workers.diagnosis.target import Target
 from evitrail_workers.diagnosis.trace import FIRST_RETRIEVER, Trace
 from evitrail_workers.diagnosis.wording import as_text, counted, listed
-from evitrail_workers.store.filter_index import meets, own_fields
+from evitrail_workers.store.filter_index import meets
+from evitrail_workers.store.filter_keys import own_fields
 from evitrail_workers.store.passages import Access
 from evitrail_workers.store.records import Record
 

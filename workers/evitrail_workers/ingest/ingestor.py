@@ -7,21 +7,25 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from evitrail.documents import Document, Receipt
 from evitrail.errors import EvitrailError
 from evitrail_workers.database import StoreUnavailable
+from evitrail_workers.ingest.file_rows import events_for_rows
 from evitrail_workers.ingest.languages import start_store
 from evitrail_workers.ingest.preparer import IngestHook, Preparer
 from evitrail_workers.store.reads import load_folders, load_records
 from evitrail_workers.store.records import Record, content_digest
 from evitrail_workers.store.resources import Resources
+from evitrail_workers.store.versions import stamps_in
 from evitrail_workers.store.writes import NOT_STORED, StaleBatch, Write, commit
 
 log = logging.getLogger(__name__)
 
 # An event, and the microsecond at which it was accepted.
 Accepted = tuple[Document, int]
+_WORST_FIRST = ("rejected", "superseded", "stored")
 
 
 class Ingestor:
@@ -48,9 +52,11 @@ class Ingestor:
 
         `waiting` gives the stream's other documents, which help to choose a new store's language.
         """
-        writes = [Write(*event) for event in events]
+        groups = self._with_rows([Write(*event) for event in events])
+        writes = [write for group in groups for write in group]
         stored = load_records(self.resources.store, [write.event.id for write in writes])
         receipts, choice = self._start_and_store(writes, stored, waiting)
+        receipts = _one_each(groups, receipts)
         # The sender doesn't see this process's log.
         if choice:
             receipts[0].note = choice
@@ -59,13 +65,23 @@ class Ingestor:
     def store_now(self, documents: Sequence[Document]) -> list[Receipt]:
         """Like `store`, for events that were sent just now, and so follow all that is stored."""
         times = self._next_times(len(documents))
-        writes = [Write(*event) for event in zip(documents, times, strict=True)]
-        stored = load_records(self.resources.store, [document.id for document in documents])
-        return self._start_and_store(self._after(writes, stored), stored, list)[0]
+        groups = self._with_rows([Write(*event) for event in zip(documents, times, strict=True)])
+        writes = [write for group in groups for write in group]
+        stored = load_records(self.resources.store, [write.event.id for write in writes])
+        receipts, _ = self._start_and_store(self._after(writes, stored), stored, list)
+        return _one_each(groups, receipts)
 
     def announce(self, events: Sequence[Accepted]) -> None:
         """Remembers these events' permissions, so that a later text without any isn't public."""
         self._announce([Write(*event) for event in events])
+
+    def _with_rows(self, writes: list[Write]) -> list[list[Write]]:
+        """Each write, and after it those that it means for the rows of an uploaded file."""
+        rows = events_for_rows(self.resources.store, [write.event for write in writes])
+        return [
+            [write, *(Write(event, write.accepted) for event in events)]
+            for write, events in zip(writes, rows, strict=True)
+        ]
 
     def _next_times(self, count: int) -> range:
         """The time in microseconds, rising from one event to the next."""
@@ -84,7 +100,7 @@ class Ingestor:
             id = write.event.id
             origin = write.event.synced_from
             state = stored[id].state
-            stamps = [state.text_stamp, state.acl_stamp, state.pending_stamp]
+            stamps = [*stamps_in(state), state.pending_stamp]
             if origin and origin.acls and origin.folder in folders:
                 stamps += folders[origin.folder].stamps.values()
             earlier = max(latest[id], *(max(stamp.accepted, stamp.streamed) for stamp in stamps))
@@ -192,6 +208,17 @@ class Ingestor:
         is_ours = isinstance(error, EvitrailError)
         cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
         return Receipt(id=write.event.id, status="rejected", error=NOT_STORED + cause)
+
+
+def _one_each(groups: list[list[Write]], receipts: list[Receipt]) -> list[Receipt]:
+    """A file's receipt is that of the row which fared worst."""
+    remaining = iter(receipts)
+    kept = []
+    for group in groups:
+        worst = min(islice(remaining, len(group)), key=lambda each: _WORST_FIRST.index(each.status))
+        worst.id = group[0].event.id
+        kept.append(worst)
+    return kept
 
 
 def _with_new_text(

@@ -5,7 +5,9 @@ outside it is the same whether or not that id exists.
 """
 
 import asyncio
+import math
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,98 +15,157 @@ from msgspec import structs
 
 from evitrail.base_client import stated_id
 from evitrail.documents import EVERYONE, Document, Receipt, parse_document
-from evitrail.errors import InvalidInput
+from evitrail.errors import Forbidden, InvalidInput
 from evitrail_workers.backend.base import Backend
-from evitrail_workers.interfaces.access import Caller, Forbidden
+from evitrail_workers.backend.writer import OUT_OF_SCOPE, Writer, refusal
+from evitrail_workers.ingest.file_rows import reaches_rows
+from evitrail_workers.interfaces.access import Caller
+from evitrail_workers.store.listing import rows_of
+from evitrail_workers.store.metadata_edits import overlaid, surviving, values_of
 from evitrail_workers.store.records import Record
+from evitrail_workers.store.versions import stamp_of
+
+# Words of the store's refusals that are about the event alone, so that any key may be told.
+_OWN_FAULTS = ("corpus.require_acl", "looks like a restriction", "the changed metadata")
+
+
+def writer_for(caller: Caller) -> Writer:
+    return Writer() if caller.is_operator else KeyWriter(caller)
 
 
 async def ingest(caller: Caller, backend: Backend, events: Sequence[Any]) -> list[Receipt]:
+    writer = writer_for(caller)
+
+    def admitted() -> list[Document | Receipt]:
+        return writer.admitted(backend, [_parsed(caller, event) for event in events])
+
     async with backend.upload_turn:
-        items = await asyncio.to_thread(_admitted, caller, backend, events)
-        valid = [item for item in items if isinstance(item, Document)]
-        stored = iter(await backend.ingest_async(valid))
-    return [_shown(caller, next(stored)) if isinstance(item, Document) else item for item in items]
+        items = await asyncio.to_thread(admitted)
+        stored = await backend.ingest_async([item for item in items if isinstance(item, Document)])
+    return writer.in_order(items, stored)
 
 
-def _admitted(caller: Caller, backend: Backend, events: Sequence[Any]) -> list[Document | Receipt]:
-    """Each event as it will be published, or the receipt that refuses it."""
-    checked = [_checked(caller, event) for event in events]
-    if caller.is_operator:
-        return checked
-    stored = backend.records([item.id for item in checked if isinstance(item, Document)])
-    return [
-        _in_scope(caller, item, stored[item.id]) if isinstance(item, Document) else item
-        for item in checked
-    ]
-
-
-def _shown(caller: Caller, receipt: Receipt) -> Receipt:
-    """How many chunks had to be embedded could tell what other documents hold."""
-    if caller.is_operator:
-        return receipt
-    error = receipt.error
-    if error and "corpus.require_acl" not in error:
-        error = caller.told(error)
-    return structs.replace(receipt, embedded=0, error=error)
-
-
-def _checked(caller: Caller, event: Any) -> Document | Receipt:
+def _parsed(caller: Caller, event: Any) -> Document | Receipt:
     if isinstance(event, Receipt):
         return event
     try:
         document = parse_document(event)
         if document.reply_to is not None:
             raise InvalidInput("'reply_to' can't be set here: the receipts are the response")
-        if not caller.is_operator:
-            _check_event(caller, document)
+        if document.uploaded_as is not None:
+            caller.require("operator", "'uploaded_as'")
     except (InvalidInput, Forbidden) as error:
-        return _refusal(stated_id(event, "id", "_id"), error)
+        return refusal(stated_id(event, "id", "_id"), error)
     return document
 
 
-def _check_event(caller: Caller, event: Document) -> None:
-    if not event.id.startswith(caller.prefix):
-        raise Forbidden(f"this key writes only ids that start with {caller.prefix!r}")
-    if event.acl_version is not None or event.synced_from or event.store_state:
-        caller.require("operator", "'acl_version', 'store_state' or 'synced_from'")
-    if event.store_feedback:
-        caller.require("operator", "'store_feedback'")
-    # One key must not put a document's counter out of the reach of others.
-    if event.version is not None and event.version > time.time_ns() // 1000:
-        caller.require("operator", "a 'version' above the present time in microseconds")
-    if event.acl is not None and not (event.acl and set(event.acl) <= _grantable(caller, event)):
-        raise Forbidden("'acl' must name one or more of this key's own principals, and no others")
-    if event.body is not None and not event.deleted and not caller.covers(event):
-        raise Forbidden("the document must meet this key's filter")
+class KeyWriter(Writer):
+    sees_everything = False
+
+    def __init__(self, caller: Caller) -> None:
+        self.prefix = caller.prefix
+        self._caller = caller
+        # Only a key that has no principals at all publishes to everyone unasked.
+        self._default_acl = caller.principals or ([] if caller.delegate else [EVERYONE])
+
+    def check(self, event: Document) -> None:
+        caller = self._caller
+        if not event.id.startswith(self.prefix):
+            raise Forbidden(f"this key writes only ids that start with {self.prefix!r}")
+        if event.acl_version is not None or event.synced_from or event.store_state:
+            caller.require("operator", "'acl_version', 'store_state' or 'synced_from'")
+        if event.store_feedback:
+            caller.require("operator", "'store_feedback'")
+        # One key must not put a document's counter out of the reach of others.
+        if event.version is not None and event.version > time.time_ns() // 1000:
+            caller.require("operator", "a 'version' above the present time in microseconds")
+        if event.acl is not None and not (event.acl and all(map(self._may_grant, event.acl))):
+            raise Forbidden(
+                "'acl' must name one or more of this key's own principals, and no others"
+            )
+
+    def may_change(self, record: Record) -> bool:
+        caller = self._caller
+        acl = record.state.pending_acl if record.acl is None else record.acl
+        is_readable = acl is None or any(tag == EVERYONE or caller.may_state(tag) for tag in acl)
+        is_covered = record.deleted or caller.covers(record)
+        return record.id.startswith(self.prefix) and is_readable and is_covered
+
+    def admitted(
+        self, backend: Backend, events: Sequence[Document | Receipt]
+    ) -> list[Document | Receipt]:
+        checked = list(map(self._checked, events))
+        sound = [item for item in checked if isinstance(item, Document)]
+        stored = backend.records([event.id for event in sound])
+        rows = defaultdict(list)
+        if files := [event.id for event in sound if reaches_rows(event)]:
+            for row in rows_of(backend.store, files):
+                rows[row.state.uploaded_as].append(row)
+        return [
+            self._in_scope(item, stored[item.id], rows[item.id] if reaches_rows(item) else [])
+            if isinstance(item, Document)
+            else item
+            for item in checked
+        ]
+
+    def shown(self, receipt: Receipt) -> Receipt:
+        """How many chunks had to be embedded could tell what other documents hold."""
+        error = receipt.error
+        if error and not any(words in error for words in _OWN_FAULTS):
+            error = self._caller.told(error)
+        return structs.replace(receipt, embedded=0, error=error)
+
+    def _may_grant(self, tag: str) -> bool:
+        return self._caller.may_state(tag) or tag in self._default_acl
+
+    def _checked(self, event: Document | Receipt) -> Document | Receipt:
+        try:
+            if isinstance(event, Document):
+                self.check(event)
+        except Forbidden as error:
+            return refusal(event.id, error)
+        return event
+
+    def _in_scope(self, event: Document, stored: Record, rows: list[Record]) -> Document | Receipt:
+        """`stored` takes on the event, for later events of the same request."""
+        is_own = all(map(self.may_change, (stored, *rows)))
+        live = [record for record in (stored, *rows) if not record.deleted]
+        # Metadata that waited for a text could bring another key's document into this one's filter.
+        waits = event.set_metadata and not live and reaches_rows(event)
+        outcomes = _outcomes(
+            event, stored if is_own else Record(id=event.id), live if is_own else []
+        )
+        if not all(map(self._caller.covers, outcomes)):
+            return refusal(event.id, "the document must meet this key's filter")
+        if waits or not is_own:
+            return refusal(event.id, OUT_OF_SCOPE)
+        is_new = stored.acl is None and stored.state.pending_acl is None and not rows
+        if is_new and event.acl is None and not event.deleted and self._default_acl != [EVERYONE]:
+            if not self._default_acl:
+                return refusal(event.id, "a new document from a delegate key needs an 'acl'")
+            event = structs.replace(event, acl=self._default_acl)
+        stored.acl = event.acl or stored.acl
+        for record, outcome in zip(
+            [stored] if event.body is not None else live, outcomes, strict=False
+        ):
+            for name, value in outcome.attributes().items():
+                setattr(record, name, value)
+            record.deleted = False
+        return event
 
 
-def _grantable(caller: Caller, event: Document) -> set[str]:
-    return {tag for tag in event.acl or () if caller.may_state(tag)} | {*_default_acl(caller)}
-
-
-def _default_acl(caller: Caller) -> list[str]:
-    """Only a key that has no principals at all publishes to everyone unasked."""
-    return caller.principals or ([] if caller.delegate else [EVERYONE])
-
-
-def _in_scope(caller: Caller, event: Document, stored: Record) -> Document | Receipt:
-    """`stored` takes on the event's permissions, for later events of the same request."""
-    if stored.acl is None:
-        stored.acl = stored.state.pending_acl
-    is_readable = stored.acl is None or any(
-        tag == EVERYONE or caller.may_state(tag) for tag in stored.acl
-    )
-    if not is_readable or not (stored.deleted or caller.covers(stored)):
-        return _refusal(event.id, "this id is outside this key's scope")
-    is_new = stored.acl is None and event.acl is None and not event.deleted
-    if is_new and _default_acl(caller) != [EVERYONE]:
-        if not _default_acl(caller):
-            return _refusal(event.id, "a new document from a delegate key needs an 'acl'")
-        event = structs.replace(event, acl=_default_acl(caller))
-    stored.acl = event.acl or stored.acl
-    return event
-
-
-def _refusal(id: str, cause: object) -> Receipt:
-    return Receipt(id=id, status="rejected", error=str(cause))
+def _outcomes(event: Document, stored: Record, live: list[Record]) -> list[Document | Record]:
+    """The documents as the event would leave them, where it changes what a filter sees."""
+    if event.deleted:
+        return []
+    if event.body is not None:
+        stamp = stamp_of(event.version, time.time_ns() // 1000, stored.state, math.inf)
+        kept = values_of(surviving(stored.state, event, stamp, math.inf))
+        return [
+            structs.replace(event, metadata=overlaid(event.metadata, kept | event.set_metadata))
+        ]
+    changed = live if event.set_metadata and reaches_rows(event) else []
+    return [
+        structs.replace(record, metadata=overlaid(record.metadata, event.set_metadata))
+        for record in changed
+    ]

@@ -14,7 +14,11 @@ def start(function: str, *arguments: object, ends_with_parent: bool) -> "subproc
         [sys.executable, "-P", "-m", __name__, function],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
-        start_new_session=True,
+        # Linux may give each session an equal share of the cores, whatever its priority.
+        start_new_session=not ends_with_parent,
+        process_group=0 if ends_with_parent else None,
+        # It finds a user's own modules where this process does.
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
     )
     assert process.stdin is not None
     # URLs may hold passwords, so the arguments stay off the command line.

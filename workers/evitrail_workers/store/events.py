@@ -5,12 +5,21 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from evitrail.documents import EVERYONE, Attributes, Document, DocumentState, Origin, Stamp, acl_for
+from evitrail.documents import (
+    EVERYONE,
+    Attributes,
+    Document,
+    DocumentState,
+    Edit,
+    Origin,
+    Stamp,
+    acl_for,
+)
 from evitrail.errors import InvalidInput
-from evitrail_workers.store import permissions
+from evitrail_workers.store import metadata_edits, permissions
 from evitrail_workers.store.migrations import state_of_format_1
 from evitrail_workers.store.records import Folder, Record, content_digest, text_digest
-from evitrail_workers.store.versions import follows, is_late, is_tie, merged, stamp_of
+from evitrail_workers.store.versions import follows, is_late, is_tie, merged, stamp_of, stamps_in
 
 
 @dataclass
@@ -26,12 +35,21 @@ class Changeset:
     def apply(self, event: Document, accepted: int) -> bool:
         """Applies an event, and says whether all of it holds. A refused one leaves its record."""
         stored = self.records[event.id]
+        if event.if_revision is not None and stored.revision > event.if_revision:
+            # Unless the change was this very event, which has now been resent.
+            return any(stamp.accepted == accepted for stamp in stamps_in(stored.state))
         record = _copy(stored)
         exported = _exported_state(event)
         folder_acl = self._remember_folder(event, accepted, is_export=exported is not None)
         text_stamp, acl_stamp = _stamps(event, accepted, stored.state, exported, self.now)
         has_content = event.deleted or event.body is not None
         holds = not has_content or self._apply_content(record, event, text_stamp)
+        if exported and holds:
+            metadata_edits.restore(record, event, exported, self.now)
+        if event.set_metadata and holds:
+            holds = metadata_edits.apply_values(
+                record, event.set_metadata, text_stamp, self.now, is_current=has_content
+            )
         has_new_text = not record.deleted and record.digest != stored.digest
         if permissions.is_from_sync(event):
             self._apply_sync(record, event, acl_stamp, folder_acl)
@@ -93,17 +111,20 @@ class Changeset:
 
     def _apply_content(self, record: Record, event: Document, stamp: Stamp) -> bool:
         stored = record.state.text_stamp
-        content = _content_of(event)
         deletes_on_tie = event.deleted and stored.is_stated and is_tie(stamp, stored)
         if not (follows(stamp, stored, self.now) or deletes_on_tie):
             record.state.text_stamp = merged(stored, stamp, self.now)
+            content = _content_of(event, record.state.edits)
             is_same = all(getattr(record, name) == value for name, value in content.items())
             return is_same and is_tie(stamp, stored)
         if event.synced_from:
             _place(record, event, event.synced_from)
         elif record.deleted and not event.deleted:
             record.folder = record.file = None
-        for name, value in content.items():
+        if event.deleted or event.synced_from or event.uploaded_as:
+            record.state.uploaded_as = None if event.deleted else event.uploaded_as
+        record.state.edits = metadata_edits.surviving(record.state, event, stamp, self.now)
+        for name, value in _content_of(event, record.state.edits).items():
             setattr(record, name, value)
         record.state.text_stamp = merged(stamp, stored, self.now)
         record.version = stamp.version
@@ -151,11 +172,16 @@ def _copy(record: Record) -> Record:
     return structs.replace(record, state=structs.replace(record.state))
 
 
-def _content_of(event: Document) -> dict[str, object]:
+def _content_of(event: Document, edits: dict[str, Edit]) -> dict[str, object]:
     """The fields of its record that come and go with a document's text."""
     if event.deleted:
         return Attributes().attributes() | {"deleted": True, "digest": ""}
-    return event.attributes() | {"deleted": False, "digest": content_digest(event)}
+    metadata = metadata_edits.overlaid(event.metadata, metadata_edits.values_of(edits))
+    return event.attributes() | {
+        "metadata": metadata,
+        "deleted": False,
+        "digest": content_digest(event),
+    }
 
 
 def _place(record: Record, event: Document, origin: Origin) -> None:
@@ -208,4 +234,6 @@ def _restore(record: Record, exported: DocumentState) -> None:
             text_stamp=state.text_stamp,
             acl_stamp=state.acl_stamp,
             file_digest=exported.file_digest or state.file_digest,
+            edits=state.edits,
+            uploaded_as=state.uploaded_as,
         )

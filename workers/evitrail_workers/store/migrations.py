@@ -9,7 +9,8 @@ import sqlalchemy as sql
 from evitrail.documents import EVERYONE, UNSTATED, AclSource, DocumentState, acl_for
 from evitrail_workers.database import Database
 from evitrail_workers.store import tables
-from evitrail_workers.store.records import text_digest
+from evitrail_workers.store.listing_tables import follow_records
+from evitrail_workers.store.records import Record, text_digest
 from evitrail_workers.store.versions import stamp_of_format_1
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ def migrate(database: Database) -> None:
         _fill_states(connection)
         for column in ("acl_version", "synced_acl"):
             connection.exec_driver_sql(f"ALTER TABLE evitrail_documents DROP COLUMN {column}")
+        _fill_listing(connection)
 
 
 def state_of_format_1(
@@ -85,6 +87,16 @@ def _fill_states(connection: sql.Connection) -> None:
         texts = connection.execute(sql.select(*tables.texts.c["id", "text"]).where(synced))
         digests = {id: text_digest(text) for id, text in texts}
         connection.execute(update, [_update(row, acls, digests.get(row.id, "")) for row in rows])
+        after = rows[-1].id
+
+
+def _fill_listing(connection: sql.Connection) -> None:
+    document = tables.documents.c
+    live = sql.select(tables.documents).where(~document.deleted).order_by(document.id)
+    after = ""
+    while rows := connection.execute(live.where(document.id > after).limit(_AT_ONCE)).all():
+        records = [msgspec.convert(row, Record, from_attributes=True) for row in rows]
+        follow_records(connection, ((Record(id=record.id), record) for record in records))
         after = rows[-1].id
 
 

@@ -55,7 +55,7 @@ def load_passages(
             continue
         unchecked = access.filter if revision > filtered_at else None
         if not unchecked or meets(parse_filter(unchecked), doc_id, document):
-            document.acl = _shown_tags(document.acl, access.principals)
+            document.acl = shown_tags(document.acl, access.principals)
             readable[doc_id] = document.attributes() | {"revision": revision}
     chunks = (row[len(_DOCUMENT) :] for row in rows)
     return {
@@ -65,7 +65,7 @@ def load_passages(
     }
 
 
-def _shown_tags(acl: list[str], principals: list[str]) -> list[str]:
+def shown_tags(acl: list[str], principals: Sequence[str]) -> list[str]:
     if len(acl) <= _TAGS_SHOWN:
         return acl
     held = {EVERYONE, *principals}

@@ -9,7 +9,7 @@ import msgspec
 import sqlalchemy as sql
 
 from evitrail.documents import CHUNK_SEPARATOR, UNSTATED, Document, Origin, Structure
-from evitrail_workers.database import pages
+from evitrail_workers.database import PAGE, pages
 from evitrail_workers.store import tables
 from evitrail_workers.store.records import Chunk, Folder, Record
 from evitrail_workers.store.store import Store
@@ -17,6 +17,7 @@ from evitrail_workers.store.store import Store
 _documents = tables.documents.c
 _chunks = tables.chunks.c
 _COLUMNS = [str(column.name) for column in _documents]
+_TEXTS_AT_ONCE = 50
 
 
 def records_in(connection: sql.Connection, ids: Sequence[str]) -> dict[str, Record]:
@@ -72,21 +73,41 @@ def export(store: Store) -> Iterator[Document]:
         yield from _events(connection, sorted(connection.scalars(sql.select(_documents.id))))
 
 
+def export_after(store: Store, after: str) -> Iterator[Document]:
+    """The rest of an export, from the first id that follows `after`, as each part is now."""
+    following = sql.select(_documents.id).order_by(_documents.id).limit(PAGE)
+    while ids := [id for (id,) in store.database.fetch(following.where(_documents.id > after))]:
+        for page in pages(ids, _TEXTS_AT_ONCE):
+            yield from load_documents(store, page)
+        after = ids[-1]
+
+
+def read_text(connection: sql.Connection, id: str) -> tuple[str, Any, Sequence[Any]]:
+    """A live document's text and markup, and the places of its chunks."""
+    texts = tables.texts.c
+    text, markup = connection.execute(
+        sql.select(texts.text, texts.markup).where(texts.id == id)
+    ).one()
+    generation = connection.execute(sql.select(tables.head.c.generation)).scalar_one()
+    places = sql.select(
+        *_chunks["ordinal", "start"], sql.func.length(_chunks.text), *_chunks["headings", "page"]
+    )
+    return text, markup, connection.execute(of_documents(places, generation, [id])).all()
+
+
 def listing(store: Store, search: str = "") -> Iterator[tuple[Record, int]]:
-    """Live documents whose id or title holds `search`, each with its number of chunks."""
-    # The two databases fold letter case differently, and SQLite only in ASCII.
-    search = search.casefold()
+    from evitrail_workers.store.listing import Selection, listing
+
+    for record in listing(store, Selection(search=search)):
+        yield record, count_chunks(store, [record.id]).get(record.id, 0)
+
+
+def count_chunks(store: Store, ids: Sequence[str]) -> dict[str, int]:
+    """In the generation that serves. A document that has none is left out."""
     generation = store.state().generation
-    live = sql.select(_documents.id, _documents.title).where(~_documents.deleted)
-    with store.database.reading() as connection:
-        names = connection.execute(live)
-        ids = [id for id, title in names if search in id.casefold() or search in title.casefold()]
-        for page in pages(sorted(ids)):
-            counting = sql.select(_chunks.doc_id, sql.func.count()).group_by(_chunks.doc_id)
-            counting = of_documents(counting, generation, page).order_by(None)
-            counts = {row[0]: row[1] for row in connection.execute(counting)}
-            for record in records_in(connection, page).values():
-                yield record, counts.get(record.id, 0)
+    counting = sql.select(_chunks.doc_id, sql.func.count()).group_by(_chunks.doc_id)
+    statements = (of_documents(counting, generation, page).order_by(None) for page in pages(ids))
+    return {id: count for each in statements for id, count in store.database.fetch(each)}
 
 
 def load_folders(store: Store) -> dict[str, Folder]:
@@ -101,7 +122,7 @@ def folders_in(connection: sql.Connection) -> dict[str, Folder]:
 
 def _events(connection: sql.Connection, ids: Sequence[str]) -> Iterator[Document]:
     folders = folders_in(connection)
-    for page in pages(ids, 50):
+    for page in pages(ids, _TEXTS_AT_ONCE):
         texts = connection.execute(sql.select(tables.texts).where(tables.texts.c.id.in_(page)))
         contents = {row.id: row for row in texts}
         for record in records_in(connection, page).values():
@@ -115,6 +136,7 @@ def _event(record: Record, content: Any, folders: dict[str, Folder]) -> Document
         acl=record.acl,
         acl_version=None if record.acl is None else record.acl_version,
         store_state=record.state,
+        uploaded_as=record.state.uploaded_as,
     )
     if record.version != UNSTATED:
         event.version = record.version

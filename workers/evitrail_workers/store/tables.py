@@ -14,6 +14,8 @@ from sqlalchemy import (
     Text,
 )
 
+from evitrail_workers.database.compressed_text import CompressedText
+
 FORMAT = 2
 
 schema = MetaData()
@@ -85,7 +87,27 @@ texts = Table(
     Column("chunk_lengths", JSON(none_as_null=True)),
     Column("anchors", JSON(none_as_null=True)),
     Column("first_line", Integer),
-    Column("text", Text, nullable=False),
+    Column("text", CompressedText, nullable=False),
+)
+
+# The live documents, which a listing goes through without passing tombstones.
+listed = Table(
+    "evitrail_listed",
+    schema,
+    Column("id", _Id, primary_key=True),
+    # Its id and title, in folded case.
+    Column("name", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Each live document's keys for filters and permissions, and for the file that it was uploaded in.
+fields = Table(
+    "evitrail_fields",
+    schema,
+    Column("key", _Id, primary_key=True),
+    Column("doc_id", _Id, primary_key=True),
+    Index("evitrail_fields_of_document", "doc_id", "key"),
+    sqlite_with_rowid=False,
 )
 
 chunks = Table(

@@ -20,14 +20,18 @@ def stamp_of(version: int | None, accepted: int, stored: DocumentState, now: flo
     streamed = 0 if math.isinf(now) else accepted
     if version is not None:
         return Stamp(version, accepted, is_stated=True, streamed=streamed)
-    text = stored.text_stamp
-    acl = stored.acl_stamp
+    stamps = stamps_in(stored)
     return Stamp(
-        max(text.counter, acl.counter),
+        max(stamp.counter for stamp in stamps),
         accepted,
         streamed=streamed,
-        old_version=max(text.old_version, acl.old_version),
+        old_version=max(stamp.old_version for stamp in stamps),
     )
+
+
+def stamps_in(state: DocumentState) -> list[Stamp]:
+    """Of the text, the permissions and each edit of the metadata."""
+    return [state.text_stamp, state.acl_stamp, *(edit.stamp for edit in state.edits.values())]
 
 
 def stamp_of_format_1(version: int) -> Stamp:

@@ -12,6 +12,7 @@ from evitrail_workers.database import pages
 from evitrail_workers.store import records, tables
 from evitrail_workers.store.events import Changeset
 from evitrail_workers.store.feedback import follow_documents
+from evitrail_workers.store.listing_tables import follow_records
 from evitrail_workers.store.reads import folders_in, records_in
 from evitrail_workers.store.records import Chunk, Folder, Record
 from evitrail_workers.store.store import Store
@@ -92,7 +93,13 @@ def _apply(changes: Changeset, write: Write, revision: int) -> Receipt:
     record = changes.records[event.id]
     is_of_text = event.deleted or event.body is not None
     stamps = [record.state.text_stamp] if is_of_text else []
-    if event.acl is not None or not is_of_text:
+    if event.set_metadata and not is_of_text:
+        edits = record.state.edits
+        stamps += [
+            edits[name].stamp if name in edits else record.state.text_stamp
+            for name in event.set_metadata
+        ]
+    if event.acl is not None or not stamps:
         stamps.append(record.state.acl_stamp)
     version = stamps[0].version if holds else max(stamp.version for stamp in stamps)
     counter = max(stamp.counter for stamp in stamps)
@@ -127,6 +134,7 @@ def _write_records(
         connection.execute(tables.head.update().values(removed_at=revision))
     _delete(connection, tables.documents.c.id, [record.id for record in changed])
     _insert(connection, tables.documents, [structs.asdict(record) for record in changed])
+    follow_records(connection, ((before[record.id], record) for record in changed))
 
 
 def _write_contents(connection: sql.Connection, writes: list[Write], generation: int) -> None:

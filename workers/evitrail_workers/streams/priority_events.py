@@ -92,6 +92,9 @@ class PriorityEvents:
         event = entry.document()
         if event.deleted or (stated_collection(entry), event.id) not in self._passed:
             return True
+        # Metadata can bring a document into a key's filter, and so give it readers too.
+        if event.set_metadata:
+            return False
         stored = load_records(self._collections.store(entry.collection), [event.id])[event.id].acl
         return event.acl is not None and is_within(
             event.acl, [EVERYONE] if stored is None else stored

@@ -35,6 +35,8 @@ def problem(where: str, error: Exception) -> ReadProblem:
         return ReadProblem(where, str(error))
     if isinstance(error, RecursionError):
         return ReadProblem(where, TOO_DEEP)
+    if isinstance(error, MemoryError):
+        return ReadProblem(where, "needs more memory to read than it may use; split it")
     if isinstance(error, OSError) and error.strerror:
         return ReadProblem(where, f"can't be opened: {error.strerror}")
     return ReadProblem(

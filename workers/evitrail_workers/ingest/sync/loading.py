@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from evitrail.base_client import BaseClient
 from evitrail.documents import Document, Receipt, acl_for
 from evitrail.errors import InvalidInput
+from evitrail_workers.ingest.id_clashes import IdClashes
 from evitrail_workers.ingest.read_ahead import ReadAhead, T
 from evitrail_workers.ingest.readers import ReadProblem
 from evitrail_workers.ingest.sync.holds import Located
@@ -30,7 +31,7 @@ class Loader:
         self._observer = observer
         self._characters = characters
         self.rejected: set[str] = set()
-        self._seen_in: dict[str, str] = {}
+        self._clashes = IdClashes()
 
     def load(self, items: Iterable[Located | ReadProblem], total: int | None = None) -> None:
         with self._observer.progress("documents", total) as advance:
@@ -70,21 +71,7 @@ class Loader:
         return max(1 / _BATCH_DOCUMENTS, characters / self._characters)
 
     def _unless_clashing(self, item: Located | ReadProblem) -> Located | ReadProblem:
-        """JSON Lines is a log of events, so it may repeat an id. Elsewhere that loses a record."""
-        if (
-            isinstance(item, ReadProblem)
-            or item.document.body is None
-            or item.document.version is not None
-        ):
-            return item
-        first = self._seen_in.setdefault(item.document.id, item.where)
-        file = first.rpartition(":")[0]
-        is_log = file == item.where.rpartition(":")[0] and file.lower().endswith(
-            ("jsonl", "ndjson", "stdin")
-        )
-        if first == item.where or is_log:
-            return item
-        return ReadProblem(item.where, f"the id {item.document.id!r} is already used by {first}")
+        return item if isinstance(item, ReadProblem) else self._clashes.problem(*item) or item
 
 
 class Load(Loader):

@@ -1,0 +1,149 @@
+"""Stores what an uploaded file gave, in place of what it gave before.
+
+A file changes only its own documents, and what it says of permissions can only narrow them. The
+record at the file's id remembers the uploader's `acl` and metadata, for rows that come later.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+
+from msgspec import msgpack, structs
+
+from evitrail.corpus import Uploaded
+from evitrail.documents import Document, NotStored, Receipt
+from evitrail.errors import Forbidden, InvalidInput
+from evitrail_workers.backend.base import Backend
+from evitrail_workers.backend.writer import OUT_OF_SCOPE, Writer, refusal
+from evitrail_workers.database import pages
+from evitrail_workers.ingest.upload_reading import Reading
+from evitrail_workers.store.listing import rows_of
+from evitrail_workers.store.metadata_edits import values_of
+from evitrail_workers.store.permissions import in_both, is_same
+from evitrail_workers.store.records import Record
+
+_MOST_WARNINGS = 100
+
+
+def store_reading(backend: Backend, writer: Writer, statement: Document, path: Path) -> Uploaded:
+    """`statement` has the file's id, and the uploader's `acl` and metadata."""
+    reading = msgpack.decode(path.read_bytes(), type=Reading)
+    faults = [refusal("", each) for each in reading.problems if not each.skipped]
+    if not reading.documents:
+        causes = "; ".join(map(str, reading.problems[:5]))
+        raise InvalidInput(causes or f"{statement.id}: holds no document")
+    backend.open()
+    file = _File(backend, writer, statement)
+    file.warnings += [str(each) for each in reading.problems if each.skipped]
+    receipts, removed = file.replace_with(reading.documents, is_whole=not faults)
+    receipts += faults
+    is_stored = all(receipt.status != "rejected" for receipt in receipts)
+    return Uploaded(
+        id=statement.id,
+        receipts=receipts,
+        removed=removed,
+        warnings=file.warnings[:_MOST_WARNINGS],
+        error=None if is_stored else str(NotStored(receipts)),
+    )
+
+
+class _File:
+    def __init__(self, backend: Backend, writer: Writer, statement: Document) -> None:
+        self.warnings: list[str] = []
+        self._backend = backend
+        self._writer = writer
+        self._statement = statement
+        self._id = statement.id
+        self._record = backend.records([self._id])[self._id]
+        self._rows = {row.id: row for row in rows_of(backend.store, [self._id])}
+        if not all(map(writer.may_change, (self._record, *self._rows.values()))):
+            raise Forbidden(OUT_OF_SCOPE)
+
+    def replace_with(
+        self, documents: list[Document], *, is_whole: bool
+    ) -> tuple[list[Receipt], list[str]]:
+        """Gives the receipts, and the ids that it deleted."""
+        ids = {document.id for document in documents}
+        has_rows = self._id not in ids
+        # First, so that an interrupted upload has it. But wider permissions aren't for an old text.
+        if has_rows and self._record.deleted:
+            self._remember()
+        receipts = [receipt for page in pages(documents) for receipt in self._store(page)]
+        earlier = [*self._rows, *([] if self._record.deleted else [self._id])]
+        gone = [id for id in earlier if id not in ids]
+        if gone and (not is_whole or all(each.status == "rejected" for each in receipts)):
+            kept = f"kept {len(gone):,} of its earlier documents, which may be in what was rejected"
+            self.warnings.insert(0, kept)
+            return receipts, []
+        deletes = [Document(id=id, deleted=True, uploaded_as=self._id) for id in gone]
+        deleted = self._writer.write(self._backend, deletes)
+        if has_rows and not self._record.deleted:
+            self._remember()
+        receipts += [each for each in deleted if each.status == "rejected"]
+        return receipts, [each.id for each in deleted if each.status == "stored"]
+
+    def _remember(self) -> None:
+        statement = structs.replace(self._statement, set_metadata=self._metadata())
+        [event] = self._writer.admitted(self._backend, [statement])
+        if isinstance(event, Document) and (event.acl is not None or event.set_metadata):
+            [receipt] = self._writer.write(self._backend, [event])
+            if receipt.error:
+                raise InvalidInput(receipt.error)
+
+    def _store(self, documents: Sequence[Document]) -> list[Receipt]:
+        ids = [document.id for document in documents]
+        stored = self._backend.records(ids)
+        others = [id for id in ids if id != self._id]
+        files = {row.state.uploaded_as for row in rows_of(self._backend.store, others)}
+        items = [self._event(each, stored[each.id], each.id in files) for each in documents]
+        return self._writer.write(self._backend, self._writer.admitted(self._backend, items))
+
+    def _event(self, document: Document, stored: Record, is_file: bool) -> Document | Receipt:
+        id = document.id
+        is_taken = is_file or not (stored.deleted or stored.state.uploaded_as == self._id)
+        if is_taken and id != self._id:
+            if not self._writer.may_change(stored):
+                return refusal(id, OUT_OF_SCOPE)
+            return refusal(
+                id, "another document has this id; delete it, or change this record's id"
+            )
+        if document.deleted:
+            return structs.replace(document, acl=None)
+        acl = self._acl(document, stored)
+        if acl == [] and document.acl != []:
+            return refusal(id, self._nobody(document))
+        if document.acl is not None and not is_same(acl, document.acl):
+            self.warnings.append(f"{id}: its own 'acl' can only narrow, so it gets {acl}")
+        metadata = self._metadata() if stored.deleted else self._statement.set_metadata
+        return structs.replace(
+            document,
+            acl=acl,
+            set_metadata=metadata,
+            acl_lookalike=document.acl_lookalike or self._statement.acl_lookalike,
+        )
+
+    def _acl(self, document: Document, stored: Record) -> list[str] | None:
+        """None keeps what is stored, or leaves a new document to the default."""
+        if self._statement.acl is not None:
+            bounds = [self._statement.acl]
+        elif not stored.deleted and document.acl is None:
+            return None
+        else:
+            # A table that is now read as one document holds the text of its earlier rows.
+            around = self._rows.values() if document.id == self._id else [self._record]
+            records = [stored, *(around if stored.deleted else ())]
+            bounds = [acl for acl in map(_stated_acl, records) if acl is not None]
+        bounds += [] if document.acl is None else [document.acl]
+        return reduce(in_both, bounds) if bounds else None
+
+    def _nobody(self, document: Document) -> str:
+        if self._statement.acl is not None:
+            return f"its own 'acl' {document.acl} and the upload's have no reader in common"
+        return "no reader would be left of those that it had; state 'acl' with the upload"
+
+    def _metadata(self) -> dict[str, object]:
+        return values_of(self._record.state.edits) | self._statement.set_metadata
+
+
+def _stated_acl(record: Record) -> list[str] | None:
+    return record.state.pending_acl if record.acl is None else record.acl
