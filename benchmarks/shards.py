@@ -66,7 +66,7 @@ def _measure(config, part):
         started = time.process_time()
         for text, filter in work:
             request = Request(**_REQUEST, text=text, settings=settings, parts=[part])
-            plan = Plan(variants=[Variant(text)], filter=filter)
+            plan = Plan(variants=[Variant(text)], question=text, filter=filter)
             list(retriever.search(request, plan, plan.variants))
         after = memory_mb()["Rss"]
         cpu_ms = 1000 * (time.process_time() - started) / len(work)

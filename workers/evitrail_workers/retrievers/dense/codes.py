@@ -1,5 +1,8 @@
 """Unit vectors at one byte an axis. Their products are integers, and so alike on any hardware."""
 
+import hashlib
+import math
+from functools import cache
 from typing import NamedTuple
 
 import numkong
@@ -7,11 +10,12 @@ import numpy as np
 
 from evitrail_workers.store.postings import Array, Arrays
 
-_BATCH = 10_000
+_BATCH = 2_000
+_WIDEST_BLOCK = 128
 
 
 class Codes(NamedTuple):
-    """Vector `n` is about `values[n] * steps[n]`."""
+    """Vector `n`, rotated, is about `values[n] * steps[n]`."""
 
     values: Array
     steps: Array
@@ -21,7 +25,7 @@ class Codes(NamedTuple):
         codes = cls(np.empty(vectors.shape, np.int8), np.empty(len(vectors), np.float32))
         for start in range(0, len(vectors), _BATCH):
             batch = slice(start, start + _BATCH)
-            wide = vectors[batch].astype(np.float32)
+            wide = _rotated(vectors[batch])
             codes.steps[batch] = np.abs(wide).max(axis=1).clip(min=1e-9) / 127
             codes.values[batch] = np.rint(wide / codes.steps[batch, None])
         return codes
@@ -54,3 +58,21 @@ def dots_at(vectors: Array, places: Array, query: Array) -> Array:
     if len(places) * 3 > len(vectors):
         return dots(vectors, query)[places]
     return dots(vectors[places], query)
+
+
+def _rotated(vectors: Array) -> Array:
+    """Spreads each axis over many. Models have a few huge ones, which would coarsen every step.
+
+    Signed sums of half-precision values are exact in double, whatever the batch and the hardware.
+    """
+    signs, hadamard = _rotation(vectors.shape[1])
+    blocks = (vectors * signs).reshape(-1, len(hadamard))
+    return (blocks @ hadamard).reshape(vectors.shape) / math.sqrt(len(hadamard))
+
+
+@cache
+def _rotation(dimension: int) -> tuple[Array, Array]:
+    """Fixed random signs, and the Hadamard matrix of the widest block that divides a vector."""
+    noise = np.frombuffer(hashlib.shake_128().digest(dimension), np.uint8)
+    axes = np.arange(math.gcd(dimension, _WIDEST_BLOCK))
+    return (-1.0) ** noise, (-1.0) ** np.bitwise_count(axes[:, None] & axes)

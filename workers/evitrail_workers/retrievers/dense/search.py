@@ -63,7 +63,7 @@ class DenseSearch:
         if "vectors" in segment.arrays or np.count_nonzero(allowed) <= exact_up_to:
             return np.flatnonzero(allowed)
         wanted = max(_LEAST_NEIGHBOURS, 2 * self._settings.depth)
-        near = Clusters(segment.arrays).neighbours(self._code, allowed, wanted, exact_up_to)
+        near = Clusters(segment.arrays).neighbours(self._code, allowed, wanted, exact_up_to // 5)
         documents = np.unique(segment.document_of_row[near])
         return ranges(segment.first_rows[documents], segment.first_rows[documents + 1])
 
