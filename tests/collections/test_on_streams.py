@@ -108,3 +108,11 @@ def test_a_bad_name_is_refused_and_nothing_is_stored(deployment):
         publish(deployment, name, OAK[0], reply_to=f"bad{number}")
         assert "can't name a collection" in deployment.reply(f"bad{number}")["error"]
     assert names(deployment.backend) == known
+
+
+def test_a_bulk_load_is_indexed_before_its_first_query(deployment):
+    big = deployment.backend.collection("big")
+    big.ingest([{"id": "long", "chunks": [f"Night shift {n}." for n in range(1_000)]}])
+    snapshots = deployment.cli.home / "snapshots" / big.store.id
+    eventually(lambda: len(list(snapshots.rglob("*.arrays"))) >= 2, 60)
+    assert ask(big).evidence

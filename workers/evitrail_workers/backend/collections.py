@@ -4,6 +4,7 @@ import logging
 import shutil
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import sqlalchemy as sql
@@ -11,12 +12,15 @@ import sqlalchemy as sql
 from evitrail.collection_names import DEFAULT_COLLECTION, check_collection
 from evitrail.collections import CollectionInfo, CollectionList
 from evitrail.errors import EvitrailError, InvalidInput, NotFound, Unavailable
+from evitrail.topology import Topology
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.config.config import Config
+from evitrail_workers.config.labels_path import labels_path
 from evitrail_workers.database import StoreDamaged, StoreReplaced
 from evitrail_workers.database.sections import remove_section
 from evitrail_workers.store.collection_registry import Listed
 from evitrail_workers.store.collections import Collections
+from evitrail_workers.store.published import remove_published
 from evitrail_workers.store.request_log import open_log
 
 log = logging.getLogger(__name__)
@@ -46,20 +50,23 @@ def drop_collection(backend: Backend, *, name: str) -> CollectionInfo:
     stores = backend.stores
     dropped = _existing(stores, name)
     _tell_own_retrievers(backend.config.in_collection(name))
-    if id := stores.drop(name, _now(backend)):
+    now, topology = _clock_and_topology(backend)
+    if id := stores.drop(name, now):
         try:
-            remove_dropped(backend.config, stores, id)
+            remove_dropped(replace(backend.config, topology=topology), stores, id)
         except (EvitrailError, OSError) as error:
             log.warning("%r is dropped, and the next erasure removes its data: %s", name, error)
     return dropped
 
 
 def remove_dropped(config: Config, stores: Collections, id: str) -> None:
-    """Removes a dropped collection's tables, snapshots and logged requests. Can be repeated."""
+    """Removes a dropped collection's tables, snapshots, labels and requests. Can be repeated."""
     remove_section(stores.default.database, id)
     shutil.rmtree(config.home / "snapshots" / id, ignore_errors=True)
     with closing(open_log(config, stores)) as request_log:
         request_log.remove_collection(id)
+    labels_path(config, id).unlink(missing_ok=True)
+    remove_published(config.topology.corpus.snapshot_url, id)
 
 
 def _existing(stores: Collections, name: str) -> CollectionInfo:
@@ -74,11 +81,13 @@ def _info(listed: Listed) -> CollectionInfo:
     return CollectionInfo(listed.name, listed.id or "", created.isoformat(timespec="seconds"))
 
 
-def _now(backend: Backend) -> float:
-    """On the clock that stamps the events which may still be waiting."""
+def _clock_and_topology(backend: Backend) -> tuple[float, Topology]:
+    """The workers', if there are any: their clock stamps the events that may still be waiting."""
+    own = backend.config.topology
     with suppress(Unavailable), backend.monitor() as monitor:
-        return monitor.now()
-    return time.time() * 1000
+        topology = monitor.topology(monitor.workers())
+        return monitor.now(), topology or own
+    return time.time() * 1000, own
 
 
 def _tell_own_retrievers(config: Config) -> None:

@@ -67,9 +67,16 @@ class Config:
         return replace(self, collection=check_collection(name))
 
     def aside(self, home: Path) -> "Config":
-        """The same settings, with a data folder and a store of their own, and no Redis."""
-        local = replace(self, redis_url=None, server_url=None, collection=DEFAULT_COLLECTION)
-        return replace(local, home=home, store_url=_store_in(home))
+        """The same settings, with a data folder and a store of their own, and no server."""
+        return replace(
+            self,
+            topology=override(self.topology, {"corpus.snapshot_url": None}),
+            home=home,
+            store_url=_store_in(home),
+            redis_url=None,
+            server_url=None,
+            collection=DEFAULT_COLLECTION,
+        )
 
     @property
     def store_file(self) -> Path | None:

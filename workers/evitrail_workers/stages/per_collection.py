@@ -3,19 +3,24 @@
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import partial
 
 from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.envelope import Envelope, Request
-from evitrail.errors import Unavailable
+from evitrail.errors import EvitrailError, Unavailable
 from evitrail.topology import split_part
 from evitrail_workers.stages.factory import build_stage, depends_on_collection
+from evitrail_workers.stages.retrieval import RetrievalStage
 from evitrail_workers.stages.stage import Stage
+from evitrail_workers.store.bulk_loads import BulkLoads
 from evitrail_workers.store.resources import Resources
+from evitrail_workers.store.store import Store
 
 # Other collections' requests wait behind one that is loading, so it gets this long and no more.
 _LOADING_SECONDS = 3.0
+_WATCH_SECONDS = 1.0
 
 
 def worker_stage(part: str, resources: Resources) -> Stage:
@@ -35,9 +40,12 @@ class PerCollection(Stage):
         self.default = default
         self.resources = resources
         self._part = part
+        self._watcher = threading.Thread(target=self._load_ahead, daemon=True, name="bulk loads")
 
     def warm(self, request: Request | None = None) -> None:
         self.default.warm(request)
+        if isinstance(self.default, RetrievalStage) and not self._watcher.ident:
+            self._watcher.start()
 
     def batch_limit(self) -> int | None:
         return self.default.batch_limit()
@@ -49,7 +57,20 @@ class PerCollection(Stage):
         if request.collection == DEFAULT_COLLECTION:
             return self.default
         store = self.resources.collections.store_at(request.collection, request.accepted_at)
-        return self.resources.on(store).kept(self, partial(_Loading, self._part)).stage(request)
+        return self._loading(store).stage(request)
+
+    def _loading(self, store: Store) -> "_Loading":
+        return self.resources.on(store).kept(self, partial(_Loading, self._part))
+
+    def _load_ahead(self) -> None:
+        collections = self.resources.collections
+        bulk_loads = BulkLoads(collections)
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            # The first query loads what this couldn't, and reports any trouble.
+            with suppress(EvitrailError):
+                for name in collections.registry.names(bulk_loads.new()):
+                    self._loading(collections.store(name)).start(None)
 
 
 class _InBatches(PerCollection):
@@ -70,24 +91,25 @@ class _Loading:
         self._part = part
         self._resources = resources
         self._future: Future[Stage] | None = None
-        self._patient_until = 0.0
+        self._patient_until: float | None = None
 
-    def stage(self, request: Request) -> Stage:
-        future = self._future or self._start(request)
-        try:
-            if future.exception(max(0.0, self._patient_until - time.monotonic())):
-                self._future = None
-        except TimeoutError:
-            raise Unavailable("the collection is still being loaded; ask again") from None
-        return future.result()
-
-    def _start(self, request: Request) -> "Future[Stage]":
-        future = self._future = Future()
-        self._patient_until = time.monotonic() + _LOADING_SECONDS
-        threading.Thread(target=self._load, args=[future, request], daemon=True).start()
+    def start(self, request: Request | None) -> "Future[Stage]":
+        future = self._future
+        if future is None or (future.done() and future.exception()):
+            future = self._future = Future()
+            self._patient_until = None
+            threading.Thread(target=self._load, args=[future, request], daemon=True).start()
         return future
 
-    def _load(self, future: "Future[Stage]", request: Request) -> None:
+    def stage(self, request: Request) -> Stage:
+        future = self.start(request)
+        now = time.monotonic()
+        until = self._patient_until = self._patient_until or now + _LOADING_SECONDS
+        if not future.done() and not wait([future], max(0.0, until - now)).done:
+            raise Unavailable("the collection is still being loaded; ask again")
+        return future.result()
+
+    def _load(self, future: "Future[Stage]", request: Request | None) -> None:
         try:
             stage = build_stage(self._part, self._resources)
             stage.warm(request)

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Collection
 from typing import NamedTuple
 
 import sqlalchemy as sql
@@ -68,6 +69,9 @@ class CollectionRegistry:
 
     def describe(self, name: str) -> Listed | None:
         return next(iter(self._listed(_collections.c.name == name)), None)
+
+    def names(self, ids: Collection[str]) -> list[str]:
+        return [each.name for each in self._listed(_collections.c.id.in_(ids))] if ids else []
 
     def has_any(self) -> bool:
         return bool(self._any()[0][0])

@@ -1,5 +1,6 @@
 """A deployment's collections. Each is a store of its own, and only those in use are open."""
 
+import itertools
 import resource
 import threading
 import time
@@ -19,7 +20,7 @@ SENT_BEFORE_DROP = "the collection was dropped after this was sent"
 _FILES_EACH = 24
 _IDLE_SECONDS = 600
 # A PostgreSQL connection remembers every table that it has used, so they are renewed now and then.
-_CLOSED_BETWEEN_RECONNECTS = 500
+_OPENED_BETWEEN_RECONNECTS = 500
 
 
 class Collections:
@@ -35,7 +36,7 @@ class Collections:
         self._empty: Store | None = None
         # By id, the least recently used first.
         self._open: OrderedDict[str, Store] = OrderedDict()
-        self._closed = 0
+        self._openings = itertools.count(1)
         self._lock = threading.RLock()
 
     @property
@@ -94,6 +95,8 @@ class Collections:
         """A store for the caller to close, for work that goes through every collection."""
         assert listed.id is not None
         whole = self.default.database
+        if next(self._openings) % _OPENED_BETWEEN_RECONNECTS == 0 and not whole.is_sqlite:
+            whole.close()
         store = Store(open_section(whole, listed.id), listed.name)
         store.shared = whole
         return store
@@ -143,11 +146,7 @@ class Collections:
             if self._open.get(store.id) is not store:
                 return
             del self._open[store.id]
-            self._closed += 1
-            must_reconnect = self._closed % _CLOSED_BETWEEN_RECONNECTS == 0
         store.close()
-        if must_reconnect and not store.database.is_sqlite:
-            store.shared.close()
 
     def close(self) -> None:
         for store in self.open_stores():

@@ -1,20 +1,32 @@
-"""One thread that keeps all of a process's indexes up to date between queries."""
+"""One thread that keeps a process's indexes up to date between queries, and closes idle ones."""
 
 import logging
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from weakref import WeakKeyDictionary
 
 from evitrail.errors import EvitrailError
+from evitrail_workers.database import CollectionGone
+from evitrail_workers.store.collections import Collections
+from evitrail_workers.store.store import Store, StoreState
 from evitrail_workers.store.warmup import POLL_SECONDS
 
 log = logging.getLogger(__name__)
 
 _JOIN_SECONDS = 2.0
+# An open collection gets a turn this often. Within as long of its use, it also does if it changed.
+_TURN_SECONDS = 5
 
 
 class IndexFollower:
-    def __init__(self, follow: Callable[[], None]) -> None:
+    def __init__(self, collections: Collections, follow: Callable[[Store | None], None]) -> None:
+        """`follow` gives a store's indexes their turn, or with None those of the process's own."""
+        self._collections = collections
         self._follow = follow
+        # When each had its last turn, and where it stood.
+        self._turns: WeakKeyDictionary[Store, tuple[float, StoreState]] = WeakKeyDictionary()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True, name="follower")
         self._thread.start()
@@ -25,8 +37,31 @@ class IndexFollower:
 
     def _run(self) -> None:
         while not self._closed.wait(POLL_SECONDS):
-            try:
-                self._follow()
-            except Exception as error:
-                is_bug = not isinstance(error, EvitrailError | OSError)
-                log.warning("the indexes can't follow the store: %s", error, exc_info=is_bug)
+            with self._guarding(None):
+                self._follow(None)
+            self._collections.release_idle()
+            for store in self._collections.open_stores():
+                with self._guarding(store):
+                    self._visit(store)
+
+    def _visit(self, store: Store) -> None:
+        now = time.monotonic()
+        turn_at, seen = self._turns.get(store, (0.0, None))
+        is_due = now - turn_at > _TURN_SECONDS
+        if self._closed.is_set() or not (is_due or now - store.used_at < _TURN_SECONDS):
+            return
+        state = store.state()
+        if is_due or state != seen:
+            self._turns[store] = (now, state)
+            self._follow(store)
+
+    @contextmanager
+    def _guarding(self, store: Store | None) -> Iterator[None]:
+        """Closes a dropped collection, which frees its file. Queries report other trouble."""
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, EvitrailError):
+                log.warning("an index can't follow the store", exc_info=True)
+            if store and isinstance(error, CollectionGone):
+                self._collections.release(store)

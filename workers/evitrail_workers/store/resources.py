@@ -1,16 +1,14 @@
 """What a worker's stages share: the topology, the store, the indexes and the models."""
 
 import threading
-import time
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.topology import Topology
-from evitrail_workers.database import CollectionGone
 from evitrail_workers.models import Embedder, Reranker, load_embedder, load_reranker, usable_cores
 from evitrail_workers.store.collections import Collections
 from evitrail_workers.store.index_follower import IndexFollower
@@ -22,8 +20,6 @@ from evitrail_workers.store.segment import IndexShard
 from evitrail_workers.store.store import Store
 
 T = TypeVar("T")
-# A collection that has not been used for this long is followed only once in as long.
-_LATELY_SECONDS = 5
 
 
 class Resources:
@@ -54,7 +50,6 @@ class Resources:
         # The one that the process opened. Those that `of` gives share its follower and its cores.
         self._first = self
         self._follower: IndexFollower | None = None
-        self._followed_at = 0.0
         self._store: Store | None = None
         self._pinner: Pinner | None = None
         self._first_recipe = Recipe.of(topology)
@@ -118,7 +113,7 @@ class Resources:
     def start_following(self) -> None:
         """Starts the thread that follows the indexes, and closes idle and dropped collections."""
         with self._lock:
-            self._follower = self._follower or IndexFollower(self._follow_all)
+            self._follower = self._follower or IndexFollower(self.collections, self._follow)
 
     def query_embedder(self, generation: int) -> Embedder:
         return self._cpu_embedder(self.pinned_recipe(generation))
@@ -167,26 +162,10 @@ class Resources:
         self.start_following()
         return resources
 
-    def _follow_all(self) -> None:
-        with suppress(CollectionGone):
-            self._follow()
-        self.collections.release_idle()
-        for store in self.collections.open_stores():
-            resources = self.on(store)
-            lately = time.monotonic() - _LATELY_SECONDS
-            try:
-                if store.used_at > lately or resources._followed_at < lately:
-                    resources._follow()
-            except CollectionGone:
-                self.collections.release(store)
-
-    def _follow(self) -> None:
-        self._followed_at = time.monotonic()
-        for live_index in list(self._live_indexes.values()):
+    def _follow(self, store: Store | None) -> None:
+        resources = self.on(store) if store else self
+        for live_index in list(resources._live_indexes.values()):
             live_index.follow()
-        # A dropped file takes up its room on the disk until every process has closed it.
-        if self._first is not self and self.store.database.trouble():
-            raise CollectionGone
 
     def _cpu_embedder(self, recipe: Recipe) -> Embedder:
         return load_embedder(recipe.models(self.topology.models), threads=self._threads(0))

@@ -21,6 +21,7 @@ from evitrail_workers.database import CollectionGone, StoreDamaged, StoreUnavail
 from evitrail_workers.ingest.ingestor import Accepted, Ingestor
 from evitrail_workers.models import watchdog
 from evitrail_workers.retrievers.registry import ingest_hooks
+from evitrail_workers.store.bulk_loads import BulkLoads
 from evitrail_workers.store.collection_registry import Listed
 from evitrail_workers.store.collections import SENT_BEFORE_DROP, is_one_collections_fault
 from evitrail_workers.store.resources import Resources
@@ -49,6 +50,7 @@ class DocumentConsumer(Consumer):
         # Settings that can't be followed are refused now, not at the first event.
         self._default_ingestor = resources.kept(Ingestor, self._new_ingestor)
         self._priority_events = PriorityEvents(resources.collections, self.answers)
+        self._bulk_loads = BulkLoads(resources.collections)
         self._store_wait = StoreWait()
         self._revision: int | None = None
         self._trouble: str | None = None
@@ -146,9 +148,12 @@ class DocumentConsumer(Consumer):
             ingestor.announce(_events(listed, earlier))
         accepted = [(document, entry.accepted_at) for entry, document in current]
         receipts = ingestor.store(accepted, partial(self._waiting, listed))
+        if name == DEFAULT_COLLECTION:
+            revisions = (receipt.revision or 0 for receipt in receipts)
+            self._revision = max(self._revision or 0, *revisions) or None
+        else:
+            self._bulk_loads.note(ingestor.resources.store.id, receipts)
         for (entry, document), receipt in zip(current, receipts, strict=True):
-            if name == DEFAULT_COLLECTION:
-                self._revision = max(self._revision or 0, receipt.revision or 0) or None
             handoffs.append(self._answer(entry, document.reply_to, receipt))
         return handoffs
 
