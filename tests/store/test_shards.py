@@ -84,16 +84,17 @@ def test_packed_postings_give_back_their_rows_from_memory_and_from_disk(tmp_path
             assert postings.holders(column) == (len(set(rows)), len({row // 3 for row in rows}))
 
 
-def test_clusters_are_scanned_until_a_filter_that_lies_far_away_is_reached():
-    vectors = np.random.default_rng(0).normal(size=(40_000, 16))
+def test_a_filter_that_lies_far_away_from_the_query_loses_nothing():
+    vectors = np.random.default_rng(0).normal(scale=0.2, size=(40_000, 16))
+    # Two subjects, of which the filter allows the one that the query is not about.
+    allowed = np.arange(len(vectors)) % 2 == 1
+    vectors[:, 0] += np.where(allowed, -1, 1)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    cosines = vectors @ vectors[0]
-    allowed = cosines < -0.1
     clusters = Clusters(clustered(vectors))
     found = clusters.neighbours(Codes.quantised(vectors[:1]), allowed, 100, least_scanned=1)
-    best = np.flatnonzero(allowed)[np.argsort(-cosines[allowed])[:10]]
+    best = np.flatnonzero(allowed)[np.argsort(-(vectors[allowed] @ vectors[0]))[:10]]
     assert allowed[found].all()
-    assert len(set(best) & set(found)) >= 8
+    assert set(best) <= set(found)
 
 
 @pytest.mark.parametrize("vectors", [np.zeros((5, 4)), np.ones((300, 4)) / 2, np.eye(2)], ids=len)

@@ -56,17 +56,16 @@ class Clusters:
         size = len(allowed)
         share = np.count_nonzero(allowed) / size
         span = max(least_scanned, _ROWS_SCANNED * math.sqrt(size)) / math.sqrt(share)
-        enough = max(span * share / 2, 4 * wanted)
         order = np.argsort(-dots(self._centroids, query.values), kind="stable")
         reach = np.cumsum(np.diff(self._starts)[order])
-        while True:
-            chosen = np.sort(order[: np.searchsorted(reach, span) + 1])
-            places = ranges(self._starts[chosen], self._starts[chosen + 1])
-            kept = np.flatnonzero(allowed[self._row_at[places]])
-            # A filter may leave little near the query, and much elsewhere.
-            if len(kept) >= enough or span >= size:
-                break
-            span *= 2
+        chosen = np.sort(order[: np.searchsorted(reach, span) + 1])
+        places = ranges(self._starts[chosen], self._starts[chosen + 1])
+        kept = np.flatnonzero(allowed[self._row_at[places]])
+        if len(kept) < max(len(places) * share / 2, 4 * wanted):
+            # The allowed rows are on other subjects, where centroids tell little. All are scanned.
+            chosen = np.arange(len(order))
+            places = np.arange(size)
+            kept = np.flatnonzero(allowed[self._row_at])
         if len(kept) * 3 > len(places):
             cosines = self._codes.scaled(self._scan(chosen, query)[kept], places[kept], query)
         else:
