@@ -1,5 +1,10 @@
 """Two tenants whose documents share ids and words."""
 
+import time
+from pathlib import Path
+
+from tests.support.models import WordEmbedder
+
 from evitrail_workers.backend.collections import collections, drop_collection
 
 OAK = [
@@ -13,6 +18,16 @@ ELM = [
 ]
 QUESTION = "who works the night shift"
 PATIENT = {"deadline_ms": 60_000, "settings": {"selection.abstain": False}}
+
+
+class GatedEmbedder(WordEmbedder):
+    """A text with the word `gated` waits while there is a file named `gate`."""
+
+    def embed(self, texts):
+        while any("gated" in text for text in texts) and Path("gate").exists():
+            Path("waiting").touch()
+            time.sleep(0.02)
+        return super().embed(texts)
 
 
 def ask(client, text=QUESTION, **fields):

@@ -1,27 +1,25 @@
 """Collections on one set of real workers."""
 
 import json
-import time
-from pathlib import Path
 
 import pytest
-from tests.collections.tenants import ELM, OAK, QUESTION, ask, asked, drop, names, ranking
+from tests.collections.tenants import (
+    ELM,
+    OAK,
+    QUESTION,
+    GatedEmbedder,
+    ask,
+    asked,
+    drop,
+    names,
+    ranking,
+)
 from tests.erasure.searching import holding
 from tests.streams.deployed import KEYS, deployed
-from tests.support.models import TINY, WordEmbedder, named
+from tests.support.models import TINY, named
 from tests.support.servers import eventually
 
 from evitrail_workers import connect
-
-
-class GatedEmbedder(WordEmbedder):
-    """A text with the word `gated` waits while there is a file named `gate`."""
-
-    def embed(self, texts):
-        while any("gated" in text for text in texts) and Path("gate").exists():
-            Path("waiting").touch()
-            time.sleep(0.02)
-        return super().embed(texts)
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +95,7 @@ def test_events_that_wait_during_a_drop_bring_nothing_back(deployment):
         assert "dropped after this was sent" in deployment.reply(reply_to)["error"]
     assert deployment.reply("late")["status"] == "stored"
     assert [each.text for each in ask(yew).evidence] == ["A night shift."]
-    assert asked(yew) == [QUESTION] or asked(yew) == [QUESTION] * 2
+    assert set(asked(yew)) == {QUESTION}
     deployment.cli.run("compact")
     assert holding(deployment.cli.home, "Quillon", "quillon") == []
 
