@@ -1,7 +1,7 @@
 FROM python:3.11-slim
 
 # The GPU image adds `torch`.
-ARG EXTRAS=postgres,otel
+ARG EXTRAS=postgres,otel,mcp
 
 # Reads scanned pages. Add `tesseract-ocr-deu` and the like for other languages than English.
 RUN apt-get update \
