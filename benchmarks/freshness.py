@@ -24,7 +24,7 @@ from benchmarks import synthetic
 from benchmarks.scale import report
 from evitrail import Client
 from evitrail.connection import connect
-from evitrail_workers.streams.monitor import Monitor
+from evitrail_workers.streams.lane_monitor import LaneMonitor
 
 REPLICAS = {f"workers.{name}.replicas": 2 for name in ("lexical", "dense", "ingest")}
 CHUNKS, QUERIES_A_ROUND, REPLICA_CHECKS = 10_000, 50, 30
@@ -101,7 +101,7 @@ def measure(url, queries):
         finally:
             done.set()
         report(**counts, updates=updates.result())
-        monitor = Monitor(connect(url), "evitrail")
+        monitor = LaneMonitor(connect(url), "evitrail")
         idle = [until_every_replica_reports(trail, monitor, n) for n in range(REPLICA_CHECKS)]
     for name, seconds in (("first_answer", first), ("fourth_answer", fourth), ("heartbeats", idle)):
         report(receipt_to=name, p50_ms=np.median(seconds) * 1000, max_ms=max(seconds) * 1000)

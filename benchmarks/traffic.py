@@ -82,7 +82,7 @@ def closed_loop(url, callers, seconds, texts=None, **fields):
     return _answers(url, drive, texts, fields)
 
 
-def open_loop(url, phases, **fields):
+def open_loop(url, phases, texts=None, **fields):
     """Sends at each phase's rate for its seconds, whatever comes back."""
 
     async def drive(ask, elapsed):
@@ -94,7 +94,7 @@ def open_loop(url, phases, **fields):
                         await asyncio.sleep(max(early, _TICK_SECONDS))
                     tasks.create_task(ask())
 
-    return _answers(url, drive, None, fields)
+    return _answers(url, drive, texts, fields)
 
 
 def rate(answers, start, end, statuses=("ok",)):

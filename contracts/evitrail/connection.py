@@ -1,9 +1,10 @@
-"""Finds the one Redis server that holds a deployment.
+"""Finds the one Redis server that holds a lane.
 
 All its keys share a slot, so a plain connection serves a single server, Sentinel and Cluster alike.
 After any trouble, callers locate the server again.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -14,12 +15,20 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from evitrail.errors import InvalidInput, Unavailable
+from evitrail.lanes import lane_keys, lanes_in
 from evitrail.streams import Keys
 
 _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 # A retry could add an entry twice, and the shape of stream replies depends on the protocol.
 TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 4}
 PLAIN_REPLIES = {"protocol": 2, "decode_responses": False}
+_LANES_THAT_ARE_ASKED = 3
+# A host that hangs costs a timeout, so it is asked last the next time.
+_failed_at: dict[str, float] = {}
+
+
+class SlotDown(Unavailable):
+    """The Cluster answers, but has no primary for these keys."""
 
 
 def connect(url: str) -> Any:
@@ -38,14 +47,34 @@ def locate(url: str, keys: Keys) -> str:
     parts = _split(url)
     credentials, at, hosts = parts.netloc.rpartition("@")
     trouble: Exception | None = None
-    for host in hosts.split(","):
+    is_slot_down = False
+    for host in sorted(hosts.split(","), key=lambda host: _failed_at.get(host, 0.0)):
         try:
             if parts.scheme.endswith("+sentinel"):
                 return _ask_sentinel(parts, credentials + at, host)
             return _ask_server(url, parts, credentials + at, host, keys)
         except (redis.RedisError, OSError) as error:
+            _failed_at[host] = time.monotonic()
             trouble = error
-    raise unreachable(url, trouble)
+            is_slot_down |= isinstance(error, redis.exceptions.ClusterDownError)
+    refusal = unreachable(url, trouble)
+    raise SlotDown(str(refusal)) if is_slot_down else refusal
+
+
+def count_lanes(url: str, name: str, first_failure: Exception | None = None) -> int:
+    """Asks the first lane. If its primary is down, the next two are on others, if they exist."""
+    causes = [first_failure] if first_failure else []
+    for lane in range(len(causes), _LANES_THAT_ARE_ASKED):
+        keys = lane_keys(name, lane)
+        try:
+            with connect(locate(url, keys)) as client:
+                stated = client.get(keys.lanes)
+        except (redis.RedisError, SlotDown) as error:
+            causes.append(error)
+        else:
+            if stated or not causes:
+                return lanes_in(stated)
+    raise unreachable(url, causes[0])
 
 
 def check_primary(url: str, located: str, keys: Keys) -> None:

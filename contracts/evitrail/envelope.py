@@ -44,6 +44,8 @@ class Request(Struct, kw_only=True):
     until: str | None = None
     reply_to: str = ""
     encoding: Encoding = "json"
+    # The caller reads a result that is compressed.
+    compresses: bool = False
     # Echoed beside the result, so that a client can match it to its call.
     tag: str = ""
     # For how long a repeat of the event is taken as a resend.

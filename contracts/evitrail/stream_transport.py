@@ -13,9 +13,11 @@ from evitrail import wire
 from evitrail.base_client import OnReceipt
 from evitrail.calls import Call as OperationCall
 from evitrail.collection_names import DEFAULT_COLLECTION
+from evitrail.compression import uncompressed
 from evitrail.documents import Document, Receipt
 from evitrail.errors import Unavailable
 from evitrail.feedback import Feedback, FeedbackReceipt
+from evitrail.lane_router import LaneRouter
 from evitrail.queries import Query
 from evitrail.reply_router import Call, RedisFull, ReplyRouter
 from evitrail.results import Result, Status
@@ -37,38 +39,44 @@ _FEEDBACK_RECEIPT = msgspec.msgpack.Decoder(FeedbackReceipt)
 class StreamTransport:
     def __init__(self, url: str, name: str) -> None:
         self._url = url
+        self._name = name
         self._keys = Keys(name)
-        self._last_router: ReplyRouter | None = None
+        self._last_lanes: LaneRouter | None = None
+
+    @property
+    def _lanes(self) -> LaneRouter:
+        """A client may outlive its event loop, as it does over two calls of `asyncio.run`."""
+        if self._last_lanes is None or self._last_lanes.loop is not asyncio.get_running_loop():
+            self._last_lanes = LaneRouter(self._url, self._name)
+        return self._last_lanes
 
     @property
     def _router(self) -> ReplyRouter:
-        """A client may outlive its event loop, as it does over two calls of `asyncio.run`."""
-        if self._last_router is None or self._last_router.loop is not asyncio.get_running_loop():
-            self._last_router = ReplyRouter(self._url, self._keys)
-        return self._last_router
+        return self._lanes.first
 
     async def open(self) -> None:
-        await self._router.open()
+        await self._lanes.open()
 
     async def close(self) -> None:
-        router, self._last_router = self._router, None
-        await router.close()
+        lanes, self._last_lanes = self._lanes, None
+        await lanes.close()
 
     async def ask(self, query: Query, collection: str = DEFAULT_COLLECTION) -> Result:
-        router = self._router
-        await router.open()
-        call = router.send(self._keys.queries, collection=collection, data=wire.encode(query))
+        lanes = self._lanes
+        await lanes.open()
+        copies = lanes.ask(collection=collection, accept="zstd", data=wire.encode(query))
         try:
             async with asyncio.timeout(query.deadline_ms / 1000 + _GRACE_SECONDS):
-                return _RESULT.decode(await call.reply)
+                return _RESULT.decode(uncompressed(await copies[0].reply))
         except RedisFull as error:
             return _retry_later(query, "rejected", error)
         except TimeoutError:
+            call = copies[-1]
             await self._withdraw(call)
-            cause = router.trouble or "no result came by the deadline; see `evitrail status`"
+            cause = call.router.trouble or "no result came by the deadline; see `evitrail status`"
             return _retry_later(query, "failed", cause)
         finally:
-            router.forget(call)
+            lanes.forget(copies)
 
     async def publish(
         self,
@@ -76,7 +84,7 @@ class StreamTransport:
         on_receipt: OnReceipt,
         collection: str = DEFAULT_COLLECTION,
     ) -> list[Receipt]:
-        await self._router.open()
+        await self.open()
         # A resend keeps its first time, so that it can't overtake an event that was sent after it.
         accepted = round(await self._now() * 1000)
         calls = [
@@ -101,7 +109,7 @@ class StreamTransport:
     async def send_feedback(
         self, events: Sequence[Feedback], collection: str = DEFAULT_COLLECTION
     ) -> list[FeedbackReceipt]:
-        await self._router.open()
+        await self.open()
         calls = [
             self._router.send(self._keys.feedback, collection=collection, data=wire.encode(each))
             for each in events
@@ -115,7 +123,7 @@ class StreamTransport:
 
     async def perform(self, call: OperationCall[T], collection: str) -> T:
         """Has an ingest worker run an operation."""
-        await self._router.open()
+        await self.open()
         calls = [self._router.send(self._keys.calls, collection=collection, data=call.encode())]
         try:
             reply = await self._receipt(calls, 0)
@@ -181,7 +189,7 @@ class StreamTransport:
         """Keeps a stream bounded while no worker reads it."""
         if call.entry_id:
             with suppress(redis.RedisError, OSError):
-                await asyncio.wait_for(self._router.call("XDEL", call.stream, call.entry_id), 0.05)
+                await asyncio.wait_for(call.router.call("XDEL", call.stream, call.entry_id), 0.05)
 
 
 def _retry_later(query: Query, status: Status, cause: object) -> Result:

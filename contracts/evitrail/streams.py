@@ -1,5 +1,6 @@
 """The names of a deployment's keys, and what its workers say about themselves."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -10,10 +11,14 @@ RESULT_LIFETIME_MS = 600_000
 
 
 class Keys:
-    """All share one hash tag, so that scripts work on a Redis Cluster."""
+    """One lane's. All share a hash tag, so that scripts work on a Redis Cluster."""
 
-    def __init__(self, name: str) -> None:
-        self.prefix = f"{{{name}}}:"
+    def __init__(self, tag: str) -> None:
+        """The first lane's tag is the deployment's name. `lane_keys` gives the others."""
+        self.tag = tag
+        numbered = re.fullmatch(r"[^/]+/(\d+)/\d+", tag)
+        self.lane = int(numbered[1]) if numbered else 0
+        self.prefix = f"{{{tag}}}:"
         self.queries = self.prefix + "queries"
         self.documents = self.prefix + "documents"
         self.feedback = self.prefix + "feedback"
@@ -23,6 +28,10 @@ class Keys:
         self.due = self.prefix + "due"
         self.sequence = self.prefix + "sequence"
         self.workers = self.prefix + "workers"
+        # How many lanes there are, if more than one. It never falls, so no lane is forgotten.
+        self.lanes = self.prefix + "lanes"
+        # Exists while some worker has a lease in this lane.
+        self.open = self.prefix + "open"
         # What `evitrail up` finds wrong with workers that can't say so themselves.
         self.problems = self.prefix + "problems"
 
@@ -73,6 +82,8 @@ class Beat(Struct, kw_only=True, omit_defaults=True):
     busy_ms: float = 0.0
     # How long it has got no further with that entry.
     stalled_ms: float = 0.0
+    # A rerank worker's: the share of its time that it lately waited for a core.
+    starved: float = 0.0
     # Why it can't do its work, though it is running.
     trouble: str | None = None
     # Set by the heartbeat script, on Redis's clock.

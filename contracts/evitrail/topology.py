@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta
 
 from evitrail.http_settings import Http
+from evitrail.lanes import MOST_LANES
 from evitrail.model_settings import Models
 from evitrail.results import LATER_STAGES
 from evitrail.retrievers import SEARCHING, SUPPLEMENTARY, with_field_for_each
@@ -81,8 +82,14 @@ class CustomRetrieverPool(Pool, frozen=True, kw_only=True):
 
 
 class Streams(Section, frozen=True):
+    # Sets of streams for queries. The highest number that was ever asked for holds.
+    lanes: Annotated[int, Meta(ge=1, le=MOST_LANES)] = 1
     batch: Annotated[int, Meta(ge=1, le=500)] = 64
+    # A fusion or selection worker that is keeping up also runs the built-in stages after its own.
+    chain: bool = True
     max_in_flight: Positive = 10_000
+    # Under lasting overload, refuses the queries whose degraded answers would slow the reranker.
+    guard_rerank: bool = True
     # A worker that is silent for this long loses its entries to the others.
     lease_ms: Annotated[int, Meta(ge=300)] = 2_000
     # A worker that is silent, or gets no further with one entry, for this long is stuck.

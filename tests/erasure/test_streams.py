@@ -67,7 +67,7 @@ def test_compact_while_serving_keeps_what_is_still_wanted(tmp_path, either_serve
 
 
 def test_compact_after_up_was_killed_with_work_in_flight(tmp_path):
-    with deployed(tmp_path, TINY) as running:
+    with deployed(tmp_path, TINY | {"streams.chain": False}) as running:
         cli = running.cli
         fill(running)
         refuse(running, {"id": "c", "text": "Never stored.", "timestamp": "never"})

@@ -3,6 +3,7 @@
 import msgspec
 
 from evitrail import Query
+from evitrail.compression import uncompressed
 from evitrail.documents import Attributes
 from evitrail.envelope import Envelope, Passage, Shortlist
 from evitrail.streams import Keys
@@ -60,7 +61,7 @@ def test_attributes_travel_once_per_document(trail):
         after = trail.pipeline.stages[name].run(after)
     payload, received = sent(before, after)
     assert len(after.chosen.evidence) == 20
-    assert payload.count(b"unmistakable") == len(["shortlist", "chosen"])
+    assert uncompressed(payload).count(b"unmistakable") == len(["shortlist", "chosen"])
     assert (received.shortlist, received.chosen) == (after.shortlist, after.chosen)
     assert received.shortlist.passages[19].timestamp == "2026-03-01T00:00:00Z"
 

@@ -13,7 +13,7 @@ import pytest
 
 from evitrail import Client
 from evitrail.connection import connect
-from evitrail_workers.streams.monitor import Monitor
+from evitrail_workers.streams.lane_monitor import LaneMonitor
 from tests.readers.reading import write
 from tests.store.searching import NarrowEmbedder, texts, traffic
 from tests.support.commands import Evitrail
@@ -127,7 +127,10 @@ def test_workers_in_two_network_namespaces_share_only_the_servers(
             command = isolated(home, [sys.executable, "-m", "evitrail_workers", "up", *none])
             host = stack.enter_context(subprocess.Popen(command, env=cli.environment))
             stack.callback(host.send_signal, signal.SIGINT)
-        monitor, trail = Monitor(redis.client, "evitrail"), stack.enter_context(Client(redis.url))
+        monitor, trail = (
+            LaneMonitor(redis.client, "evitrail"),
+            stack.enter_context(Client(redis.url)),
+        )
         eventually(lambda: sum(beat.ready for beat in monitor.workers()) == 13, 180)
         networks = {os.readlink(f"/proc/{beat.pid}/ns/net") for beat in monitor.workers()}
         assert len(networks - {os.readlink("/proc/self/ns/net")}) == 2

@@ -3,7 +3,7 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from tests.streams.deployed import deployed
+from tests.streams.deployed import KEYS, deployed
 from tests.streams.stand_ins import Obedient, everywhere
 from tests.support.servers import RedisServer, eventually
 
@@ -37,7 +37,7 @@ def obedient(_shared):
     yield _shared
     eventually(lambda: len(_shared.pids()) >= workers, 60)
     _shared.assert_clean()
-    _shared.redis.delete(_shared.monitor.keys.dead)
+    _shared.redis.delete(KEYS.dead)
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ class Deployed:
     def __init__(self, cli, url, supervisor):
         self.cli, self.url, self.supervisor = cli, url, supervisor
         self.client, self._redis = Client(url), {}
+        self._monitor = Monitor(url, "evitrail")
 
     @property
     def redis(self):
@@ -34,7 +35,8 @@ class Deployed:
 
     @property
     def monitor(self):
-        return Monitor(self.redis, "evitrail")
+        self._monitor.open()
+        return self._monitor
 
     @property
     def log(self):
@@ -88,18 +90,7 @@ class Deployed:
 
     def leftovers(self):
         """Requests, entries and claims that remain, and keys that would never expire."""
-        client, found = self.redis, []
-        for key in map(bytes.decode, client.scan_iter(count=5_000)):
-            inputs = (KEYS.queries, KEYS.documents, KEYS.feedback, KEYS.calls)
-            if key in inputs or key.startswith(KEYS.input_of("")):
-                groups = [g for g in client.xinfo_groups(key) if g["name"] == GROUP.encode()]
-                if client.xlen(key) or any(group["pending"] for group in groups):
-                    found.append(f"entries in {key}")
-            elif key not in (KEYS.trace, KEYS.dead) and client.pttl(key) == -1:
-                found.append(f"no expiry on {key}")
-            elif key.startswith(KEYS.request("")) and set(client.hkeys(key)) - {b"done"}:
-                found.append(f"state in {key}")
-        return found + ["due times"] * client.exists(KEYS.due)
+        return [each for lane in self.monitor.lanes.values() for each in _leftovers(lane)]
 
     def assert_clean(self):
         with suppress(AssertionError):
@@ -108,11 +99,29 @@ class Deployed:
         assert "Traceback" not in self.log, self.log
 
 
+def _leftovers(lane):
+    client, keys, found = lane.redis, lane.keys, []
+    for key in map(bytes.decode, client.scan_iter(count=5_000)):
+        inputs = (keys.queries, keys.documents, keys.feedback, keys.calls)
+        if not key.startswith(keys.prefix):
+            continue
+        if key in inputs or key.startswith(keys.input_of("")):
+            groups = [g for g in client.xinfo_groups(key) if g["name"] == GROUP.encode()]
+            if client.xlen(key) or any(group["pending"] for group in groups):
+                found.append(f"entries in {key}")
+        elif key not in (keys.trace, keys.dead, keys.lanes) and client.pttl(key) == -1:
+            found.append(f"no expiry on {key}")
+        elif key.startswith(keys.request("")) and client.type(key) == b"hash":
+            found.append(f"state in {key}")
+    return found + ["due times"] * client.exists(keys.due)
+
+
 @contextmanager
-def deployed(folder, settings, url=None):
+def deployed(folder, settings, url=None, **environment):
     """`evitrail up`, with a Redis of its own unless one is named."""
-    cli = Evitrail(folder, settings, **{"EVITRAIL_REDIS_URL": url} if url else {})
+    cli = Evitrail(folder, settings, **environment, **{"EVITRAIL_REDIS_URL": url} if url else {})
     with cli.up() as supervisor, ExitStack() as cleanup:
         deployment = Deployed(cli, url or cli.redis_url, supervisor)
         cleanup.callback(deployment.client.close)
+        cleanup.callback(deployment._monitor.close)
         yield deployment

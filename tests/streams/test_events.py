@@ -9,6 +9,7 @@ from tests.streams.deployed import KEYS, PATIENT
 from tests.support.servers import eventually
 
 from evitrail import limits
+from evitrail.compression import uncompressed
 
 
 def letters(deployment):
@@ -125,7 +126,7 @@ def test_sections_and_fields_of_a_newer_version_are_passed_on(obedient):
             id = obedient.publish("second")
             eventually(lambda: obedient.redis.xlen(KEYS.input_of("fusion")))
             rewrite(obedient, "fusion", "second", _as_a_newer_version)
-        passed_on = msgspec.msgpack.decode(waiting("assembly")[1][b"data"])
+        passed_on = msgspec.msgpack.decode(uncompressed(waiting("assembly")[1][b"data"]))
     assert passed_on["glossary"] == {"a": [1, 2]}
     assert passed_on["request"]["priority"] == 7
     assert passed_on["spans"][0]["joules"] == 0.5
@@ -170,10 +171,10 @@ def rewrite(deployment, part, text, change):
     """Puts a changed envelope in the place of the waiting one with this text."""
     client, stream = deployment.redis, KEYS.input_of(part)
     for id, fields in client.xrange(stream):
-        sections = msgspec.msgpack.decode(fields[b"data"])
+        sections = msgspec.msgpack.decode(uncompressed(fields[b"data"]))
         if sections["request"]["text"] == text:
             state = KEYS.request(sections["request"]["key"])
             change(sections)
             changed = client.xadd(stream, fields | {b"data": msgspec.msgpack.encode(sections)})
-            client.hset(state, f"in:{stream}", changed)
+            client.hset(state, "at", f"{stream} {changed.decode()}")
             client.xdel(stream, id)

@@ -17,7 +17,8 @@ from evitrail.results import Result
 from evitrail.settings import Settings
 from evitrail.topology import Topology
 from evitrail_workers.streams.envelope_codec import EncodedEnvelope
-from evitrail_workers.streams.handoff import Entry, HandoffPacker
+from evitrail_workers.streams.handoff import Entry
+from evitrail_workers.streams.handoff_packer import pack_handoffs
 from evitrail_workers.streams.query_consumer import QueryConsumer
 from evitrail_workers.streams.worker_connection import RedisClock
 
@@ -105,7 +106,7 @@ def test_a_query_that_the_client_accepts_can_be_sent(event):
 def test_every_query_event_is_admitted_answered_or_a_dead_letter(data):
     entry = Entry(CONSUMER.keys.queries, f"{CONSUMER.clock():.0f}-0", {b"data": data})
     [handoff] = CONSUMER.handle([entry])
-    HandoffPacker(CONSUMER.topology).pack([handoff], 0)
+    pack_handoffs([handoff], CONSUMER.keys, CONSUMER.topology.streams, CONSUMER.clock(), ())
     if handoff.to:
         sent = Entry(CONSUMER.keys.input_of(handoff.to[0]), "1-0", {b"data": handoff.payload})
         assert EncodedEnvelope.opened(sent, CONSUMER.keys, ["query", "plan"]).envelope.plan

@@ -28,7 +28,8 @@ from evitrail_workers.store.request_log import open_log
 from evitrail_workers.store.snapshots import erase_snapshots
 from evitrail_workers.store.store import Commit, Store
 from evitrail_workers.streams.erasure import StreamEraser
-from evitrail_workers.streams.monitor import Monitor
+from evitrail_workers.streams.lane_monitor import LaneMonitor
+from evitrail_workers.streams.monitor import monitoring
 from evitrail_workers.streams.private_redis import PrivateRedis, rewrite_files
 from evitrail_workers.streams.up_state import UpState
 from evitrail_workers.traces.askers import NOBODY, Askers
@@ -154,8 +155,16 @@ class Erasure:
                 self._erase_private(private_url, folder)
         if url is not None and url != private_url:
             self._report.has_outside_redis = True
-            with self._noting_failure("Redis"), connected(url, Keys(name)) as client:
-                self._erase_streams(Monitor(client, name))
+            with self._noting_failure("Redis"):
+                self._erase_lanes(url, name)
+
+    def _erase_lanes(self, url: str, name: str) -> None:
+        with monitoring(url, name, self._topology.streams.lanes) as monitor:
+            for number, cause in monitor.down.items():
+                self._report.failures.append(f"not erased from Redis's lane {number}: {cause}")
+            for lane in monitor.lanes.values():
+                with self._noting_failure("Redis"):
+                    self._erase_streams(lane)
 
     def _erase_private(self, url: str, folder: Path) -> None:
         with connected(url, Keys(self._topology.name)) as client:
@@ -164,10 +173,10 @@ class Erasure:
             for tag in tags:
                 if tag.startswith(b"{"):
                     with self._noting_failure("the private Redis"):
-                        self._erase_streams(Monitor(client, tag[1:].decode(errors="replace")))
+                        self._erase_streams(LaneMonitor(client, tag[1:].decode(errors="replace")))
             rewrite_files(client, folder)
 
-    def _erase_streams(self, monitor: Monitor) -> None:
+    def _erase_streams(self, monitor: LaneMonitor) -> None:
         workers = monitor.workers()
         if any(beat.store not in (None, self._stores.default.id) for beat in workers):
             # These streams are about another corpus.

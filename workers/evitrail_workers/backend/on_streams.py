@@ -12,17 +12,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evitrail.collection_names import DEFAULT_COLLECTION
-from evitrail.connection import connected
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail.overrides import differences, is_query_time, resolve, spelling
 from evitrail.retrievers import SUPPLEMENTARY
-from evitrail.streams import Beat, Keys
+from evitrail.streams import Beat
 from evitrail.topology import Topology
 from evitrail_workers.backend import operations, redis_of
 from evitrail_workers.backend.base import Backend, Health, TraceListener
 from evitrail_workers.backend.remote import ClientType, Remote
 from evitrail_workers.config.config import Config
-from evitrail_workers.streams.monitor import LOCAL_SETTINGS, Monitor, Status
+from evitrail_workers.streams.monitor import LOCAL_SETTINGS, Monitor, Status, monitoring
 from evitrail_workers.streams.up_state import UpState
 
 if TYPE_CHECKING:
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _WORKERS_APPEAR_SECONDS = 10
-_COLLECTOR_SECONDS = 3
 _NOT_THEIRS = "this needs the workers' store; set EVITRAIL_STORE_URL or EVITRAIL_HOME as they do"
 
 
@@ -81,8 +79,8 @@ class OnStreams(Remote):
 
     @contextmanager
     def monitor(self) -> Iterator[Monitor]:
-        with connected(self._url, Keys(self._name)) as client:
-            yield Monitor(client, self._name)
+        with monitoring(self._url, self._name) as monitor:
+            yield monitor
 
     def status(self) -> Status:
         with self.monitor() as monitor:
@@ -124,10 +122,7 @@ class OnStreams(Remote):
         trace_log = self._trace_log
         if wait and any(beat.part == "collector" for beat in self._workers()):
             with self.monitor() as monitor:
-                newest = monitor.newest_trace_id()
-            give_up_at = time.monotonic() + _COLLECTOR_SECONDS
-            while not trace_log.position().has_reached(newest) and time.monotonic() < give_up_at:
-                time.sleep(0.02)
+                monitor.wait_for_collector(trace_log)
         return trace_log
 
     @property

@@ -6,17 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _lock = threading.Lock()
-_is_watching = False
-_quiet_from = 0.0
+# For each thread that is at a piece of work, the time from which it counts as stalled.
+_quiet_from: dict[int, float] = {}
 # One token for each wait under way. A restart would not shorten them.
 waits: set[object] = set()
 
 
 def feed(next_seconds: float = 0.0) -> None:
-    """Notes that the work got further, and how long its next step may take. For any thread."""
-    global _quiet_from
+    """Notes that the work got further, and how long its next step may take.
+
+    A thread that is not watched may be helping any that is, so it speaks for them all.
+    """
+    own = threading.get_ident()
     with _lock:
-        _quiet_from = max(_quiet_from, time.monotonic() + next_seconds)
+        for thread in [own] if own in _quiet_from else _quiet_from:
+            _quiet_from[thread] = max(_quiet_from[thread], time.monotonic() + next_seconds)
 
 
 @contextmanager
@@ -33,17 +37,19 @@ def waiting() -> Iterator[None]:
 
 @contextmanager
 def watching() -> Iterator[None]:
-    """Surrounds one piece of work. Outside it, the process is idle and so not stalled."""
-    global _is_watching, _quiet_from
-    _quiet_from = time.monotonic()
-    _is_watching = True
+    """Surrounds one piece of work. Outside it, the thread is idle and so not stalled."""
+    own = threading.get_ident()
+    with _lock:
+        _quiet_from[own] = time.monotonic()
     try:
         yield
     finally:
-        _is_watching = False
+        with _lock:
+            _quiet_from.pop(own, None)
 
 
-def stalled_seconds() -> float:
-    if waits or not _is_watching:
-        return 0.0
-    return max(0.0, time.monotonic() - _quiet_from)
+def stalled_seconds(thread: int | None = None) -> float:
+    """Of that thread, or else of the one that has been stalled longest."""
+    now = time.monotonic()
+    times = [at for each, at in _quiet_from.copy().items() if thread in (None, each)]
+    return 0.0 if waits else now - min([now, *times])

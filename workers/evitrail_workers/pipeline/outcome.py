@@ -81,6 +81,7 @@ def result_entry(
             settings=result.settings,
             tokens=result.tokens,
             support=result.support,
+            reason=result.reason,
             given=[Given(item.doc_id, item.version, item.spans) for item in result.evidence],
         ),
     )

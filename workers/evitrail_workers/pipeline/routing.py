@@ -46,6 +46,10 @@ def due_at(part: str, request: Request) -> float:
     return request.deadline_at - (reserve if part == "rerank" else 2 * reserve)
 
 
+def is_reranked(request: Request) -> bool:
+    return request.settings.rerank.enabled and request.until in (None, *_ORDER[-3:])
+
+
 def is_optional(part: str) -> bool:
     """Whether a result without this part is still a result, marked degraded."""
     return part not in _ESSENTIAL

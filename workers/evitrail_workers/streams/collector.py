@@ -1,4 +1,4 @@
-"""Reads the trace stream into the request log. Its place is committed with the counts."""
+"""Reads a lane's trace stream into the request log. Its place is committed with the counts."""
 
 import logging
 import time
@@ -13,8 +13,10 @@ from evitrail.topology import Topology
 from evitrail_workers.database import StoreUnavailable
 from evitrail_workers.streams.consumer import Consumer
 from evitrail_workers.streams.handoff import Entry
+from evitrail_workers.streams.replica import Replica
 from evitrail_workers.streams.worker_connection import RedisClock, WorkerConnection
-from evitrail_workers.traces.log import Position, TraceLog
+from evitrail_workers.traces.log import TraceLog
+from evitrail_workers.traces.positions import Position
 from evitrail_workers.traces.telemetry import Exporter
 
 log = logging.getLogger(__name__)
@@ -36,8 +38,10 @@ class Collector(Consumer):
         clock: RedisClock,
         open_log: Callable[[], TraceLog],
         exporter: Exporter | None,
+        lane: int = 0,
+        replica: Replica | None = None,
     ) -> None:
-        super().__init__("collector", topology, clock)
+        super().__init__("collector", topology, clock, lane, replica)
         # It reads from the place in the log, so it joins no group and has nothing to hand off.
         self.stream = ""
         self._log = cache(open_log)
@@ -45,6 +49,9 @@ class Collector(Consumer):
         self._position: Position | None = None
         self._trouble: str | None = None
         self._memory_checked_at = 0.0
+
+    def in_lane(self, lane: int) -> Consumer:
+        return Collector(self.topology, RedisClock(), self._log, self._exporter, lane, self.replica)
 
     def warm(self) -> None:
         """A log that can't be opened must not keep the deployment from serving."""
@@ -90,20 +97,23 @@ class Collector(Consumer):
 
     def _collect(self, connection: WorkerConnection) -> bool:
         """Says whether more entries are waiting."""
-        trace_log = self._log()
-        before = self._position = self._position or trace_log.position()
+        lane = self.keys.lane
+        with self.replica.turn():
+            trace_log = self._log()
+            before = self._position = self._position or trace_log.position(lane)
         entries = connection.entries_after(self.keys.trace, before.entry_id, _READ_AT_ONCE)
-        if not entries:
-            trace_log.prune(unless_recent=True)
-            return False
-        after = _advanced(before, entries)
+        after = _advanced(before, entries) if entries else before
         data = [entry.data for entry in entries]
-        if not trace_log.append(data, (before, after)):
-            self._position = None
-            return True
-        self._position = after
-        if self._exporter:
-            self._exporter.export_finished(data, trace_log)
+        with self.replica.turn():
+            if not entries:
+                trace_log.prune(unless_recent=True)
+                return False
+            if not trace_log.append(data, (before, after), lane):
+                self._position = None
+                return True
+            self._position = after
+            if self._exporter:
+                self._exporter.export_finished(data, trace_log)
         return len(entries) == _READ_AT_ONCE
 
 

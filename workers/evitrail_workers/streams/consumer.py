@@ -4,22 +4,20 @@ An entry leaves its stream only with its hand-off. After a crash, another replic
 """
 
 import logging
-import os
-import socket
 import threading
 import time
-import uuid
 from collections import deque
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from statistics import fmean, median
 
-from evitrail.streams import RESULT_LIFETIME_MS, Beat, Keys
+from evitrail.lanes import lane_keys
+from evitrail.streams import RESULT_LIFETIME_MS, Beat
 from evitrail.topology import Topology
-from evitrail_workers.models import watchdog
 from evitrail_workers.streams import liveness
 from evitrail_workers.streams.handoff import Entry, Handoff
 from evitrail_workers.streams.load_shedding import LoadShedder
+from evitrail_workers.streams.replica import Replica
 from evitrail_workers.streams.subscriber import subscribe
 from evitrail_workers.streams.worker_connection import RedisClock, WorkerConnection
 
@@ -30,7 +28,6 @@ _ATTEMPTS = 3
 _BATCH_MS = 40
 # Finished entries wait no longer than this for the rest of their batch to be started.
 _HOLD_SECONDS = 0.02
-_TIMED_BATCHES = 15
 _RECOVERY_SECONDS = 1.0
 # These decide what to shed, so their hand-offs bring back the backlogs.
 _SHEDDERS = ("understanding", "fusion")
@@ -49,15 +46,24 @@ class Consumer:
     # The one that `consume` was last given.
     connection: WorkerConnection
 
-    def __init__(self, part: str, topology: Topology, clock: RedisClock) -> None:
+    def __init__(
+        self,
+        part: str,
+        topology: Topology,
+        clock: RedisClock,
+        lane: int = 0,
+        replica: Replica | None = None,
+    ) -> None:
+        """`replica` is that of the worker's consumers in the other lanes."""
         self.part = part
         self.topology = topology
         self.clock = clock
-        self.keys = Keys(topology.name)
-        self.shedder = LoadShedder(topology)
+        self.keys = lane_keys(topology.name, lane)
+        self.replica = replica or Replica()
+        self.shedder = LoadShedder(topology, self.replica.loads, lane)
         # The stream that it reads in a consumer group, if any, and its name in that group.
         self.stream = self.keys.input_of(part)
-        self.name = name_prefix(os.getpid()) + uuid.uuid4().hex[:6]
+        self.name = self.replica.name
         # A plain flag, since a signal handler sets it and must take no lock.
         self.is_stopping = False
         # Consumers of other streams that work under this one's lease, and stop with it.
@@ -66,11 +72,8 @@ class Consumer:
         self.group_has_pending = False
         self.should_claim = True
         self.read_size = 0
-        # A median that starts from nothing, so that one pause doesn't look like overload.
-        self._costs_ms = deque([0.0] * 3, maxlen=_TIMED_BATCHES)
         self._finished: list[Handoff] = []
         self._finishing = threading.Lock()
-        self._busy_since: float | None = None
 
     @property
     def can_read(self) -> bool:
@@ -78,6 +81,10 @@ class Consumer:
 
     def warm(self) -> None:
         """Loads models and indexes, under a lease. The worker is ready once this returns."""
+
+    def in_lane(self, lane: int) -> "Consumer | None":
+        """One that does the same work in a further lane, if that work comes in lanes."""
+        return None
 
     def on_idle(self) -> None:
         """Called whenever a heartbeat's time has passed with no entry."""
@@ -98,12 +105,11 @@ class Consumer:
 
     def describe(self, beat: Beat) -> None:
         """Fills in its part of the heartbeat."""
-        since = self._busy_since
-        costs = sorted(self._costs_ms.copy())
+        costs = sorted(self.replica.costs_ms.copy())
         # Rerank may skip most entries, and then the median says nothing about the others.
         beat.cost_ms = round(fmean(costs[:-1]) if self.part == "rerank" else median(costs), 4)
-        beat.busy_ms = round((time.monotonic() - since) * 1000) if since else 0
-        beat.stalled_ms = round(watchdog.stalled_seconds() * 1000)
+        beat.busy_ms = round(self.replica.busy_seconds() * 1000)
+        beat.stalled_ms = round(self.replica.stalled_seconds() * 1000)
         beat.trouble = None
 
     def flush(self, connection: WorkerConnection) -> None:
@@ -117,27 +123,24 @@ class Consumer:
         if self.should_claim:
             self.should_claim = False
             self._claim_abandoned()
-        cost = self._costs_ms[-1]
+        cost = self.replica.costs_ms[-1]
         wanted = self.batch_limit or (max(1, int(_BATCH_MS / cost)) if cost else 1)
         self.read_size = min(wanted, self.topology.streams.batch)
 
     def process(self, entries: Sequence[Entry], attempts: int = 0) -> None:
         """Handles the entries and hands them off. `attempts` counts their earlier starts."""
-        started = held_since = time.monotonic()
-        groups = [entries] if self.handles_batches else [[entry] for entry in entries]
-        try:
-            for group in groups:
-                self._busy_since = time.monotonic()
-                if self._busy_since - held_since > _HOLD_SECONDS:
-                    self.flush(self.connection)
-                    held_since = self._busy_since
-                handoffs = self._attempt(group, attempts)
-                with self._finishing:
-                    self._finished += handoffs
+        groups = deque([entries] if self.handles_batches else [[entry] for entry in entries])
+        seconds = 0.0
+        while groups:
+            # Redis is called between turns, so that a lane which hangs holds up no other.
+            with self.replica.turn():
+                started = time.monotonic()
+                self._work_a_moment(groups, attempts)
+                seconds += time.monotonic() - started
+            started = time.thread_time()
             self.flush(self.connection)
-        finally:
-            self._busy_since = None
-        self._costs_ms.append((time.monotonic() - started) * 1000 / len(entries))
+            seconds += time.thread_time() - started
+        self.replica.costs_ms.append(seconds * 1000 / len(entries))
 
     def give_up_stuck(self, connection: WorkerConnection, entry: Entry) -> None:
         """Makes a dead letter of the entry that the worker it replaces was stuck in."""
@@ -155,6 +158,16 @@ class Consumer:
     def watched(self, entries: Sequence[Entry]) -> AbstractContextManager[object]:
         """Shows the supervisor what the worker is at."""
         return liveness.working_on(entries)
+
+    def _work_a_moment(self, groups: deque[Sequence[Entry]], attempts: int) -> None:
+        until = time.monotonic() + _HOLD_SECONDS
+        while groups:
+            self.replica.begin_entry()
+            handoffs = self._attempt(groups.popleft(), attempts)
+            with self._finishing:
+                self._finished += handoffs
+            if time.monotonic() > until:
+                return
 
     def _claim_abandoned(self) -> None:
         """Each dead worker's entry runs alone, so one that kills workers takes no other with it."""
@@ -192,8 +205,3 @@ class Consumer:
         except Exception:
             log.debug("entry %s can't be read", entry.id, exc_info=True)
         return Handoff(entry=entry, dead=entry.dead_letter(self.part, error))
-
-
-def name_prefix(pid: int) -> str:
-    """How the name of this process's consumer begins."""
-    return f"{socket.gethostname()}:{pid}:"

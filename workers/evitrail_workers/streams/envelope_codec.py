@@ -1,4 +1,4 @@
-"""An envelope on a stream: a map of sections, of which a worker decodes only those it reads."""
+"""An envelope on a stream: a compressed map of sections, decoded only where they are read."""
 
 from collections.abc import Collection
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, structs
 
+from evitrail.compression import compressed, uncompressed
 from evitrail.envelope import VERSION, Chosen, Envelope, Shortlist
 from evitrail.errors import Unavailable
 from evitrail.streams import Keys
@@ -38,13 +39,13 @@ class EncodedEnvelope:
 
     @classmethod
     def opened(cls, entry: Entry, keys: Keys, reads: Collection[str]) -> "EncodedEnvelope":
-        sections: dict[str, Any] = _SECTIONS.decode(entry.fields[b"data"])
+        sections: dict[str, Any] = _SECTIONS.decode(uncompressed(entry.data))
         if sections["version"] != _VERSION:
             raise Unavailable("the envelope has a version that this worker can't read; upgrade it")
         request = _DECODERS["request"].decode(sections["request"])
         for part in request.parts if len(entry.fields) > 2 else ():
             if added := entry.fields.get(b"part:" + keys.input_of(part).encode()):
-                _append(sections, _SECTIONS.decode(added))
+                _append(sections, _SECTIONS.decode(uncompressed(added)))
         read = {
             name: _decoded(name, sections) for name in (*reads, "second_hop") if name in sections
         }
@@ -70,13 +71,13 @@ class EncodedEnvelope:
         return added
 
     def part_payload(self, output: Envelope) -> bytes:
-        return _encode(self.additions(output))
+        return compressed(_encode(self.additions(output)))
 
     def payload(self, output: Envelope, spent: Collection[str] = ()) -> bytes:
         """`spent` names sections that no later stage reads."""
         sections = {name: value for name, value in self._sections.items() if name not in spent}
         _append(sections, self.additions(output))
-        return _encode(sections)
+        return compressed(_encode(sections))
 
     def whole(self, output: Envelope) -> Envelope:
         """The output with the undecoded sections that its result is made from."""

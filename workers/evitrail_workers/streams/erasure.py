@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from evitrail import wire
+from evitrail.compression import uncompressed
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers.database import pages
 from evitrail_workers.store.collections import Collections
@@ -15,7 +16,7 @@ from evitrail_workers.store.reads import load_records
 from evitrail_workers.store.records import Record
 from evitrail_workers.store.versions import is_overtaken
 from evitrail_workers.streams.handoff import Entry
-from evitrail_workers.streams.monitor import Monitor
+from evitrail_workers.streams.lane_monitor import LaneMonitor
 from evitrail_workers.traces.askers import Askers
 from evitrail_workers.traces.log import TraceLog
 from evitrail_workers.traces.totals import EntrySummary
@@ -47,9 +48,9 @@ class _Reply(Struct):
 
 
 class StreamEraser:
-    """Erases what was deleted or replaced before it was made, while the workers go on."""
+    """Erases from one lane what was deleted or replaced before it was made, while workers go on."""
 
-    def __init__(self, monitor: Monitor, stores: Collections, askers: Askers) -> None:
+    def __init__(self, monitor: LaneMonitor, stores: Collections, askers: Askers) -> None:
         self._monitor = monitor
         self._redis = monitor.redis
         self._keys = monitor.keys
@@ -102,7 +103,8 @@ class StreamEraser:
         """Erases the trace entries of the askers and of dropped collections, and gives them."""
         # The collector could otherwise log entries that it had read before they were erased.
         newest = self._monitor.newest_trace_id()
-        self._wait_for("traces", lambda: not log.position().has_reached(newest), "collector")
+        lane = self._keys.lane
+        self._wait_for("traces", lambda: not log.position(lane).has_reached(newest), "collector")
         entries = self._entries(self._keys.trace)
         traces = {entry.id: each for entry in entries if (each := _decoded(entry, EntrySummary))}
         keys = {
@@ -215,4 +217,7 @@ def _is_by(query: Entry, principals: Sequence[str]) -> bool:
 
 
 def _decoded(entry: Entry, kind: type[T]) -> T | None:
-    return wire.try_decode(entry.fields.get(b"data", b""), kind)
+    try:
+        return wire.try_decode(uncompressed(entry.data), kind)
+    except ValueError:
+        return None

@@ -30,12 +30,12 @@ from evitrail_workers.store.resources import Resources
 from evitrail_workers.streams.consumer import Consumer
 from evitrail_workers.streams.follower import Follower
 from evitrail_workers.streams.handoff import Entry, Handoff
+from evitrail_workers.streams.monitor import monitoring
 from evitrail_workers.traces.log import TraceLog
 
 log = logging.getLogger(__name__)
 
 _STORE_RETRY_SECONDS = 1.0
-_COLLECTOR_SECONDS = 3
 
 
 class FeedbackConsumer(Follower):
@@ -103,12 +103,8 @@ class FeedbackConsumer(Follower):
         """Feedback may come before the collector has logged its request."""
         if not self._has_waited:
             self._has_waited = True
-            newest = self.connection.call("XREVRANGE", self.keys.trace, "+", "-", "COUNT", 1)
-            give_up_at = time.monotonic() + _COLLECTOR_SECONDS
-            while newest and time.monotonic() < give_up_at:
-                if self._log.position().has_reached(newest[0][0].decode()):
-                    break
-                time.sleep(0.02)
+            with monitoring(self.connection.url, self.topology.name) as monitor:
+                monitor.wait_for_collector(self._log)
         return self._log.of(collection).entries(request)
 
     @cached_property

@@ -1,7 +1,7 @@
 """A stream's entry, and what a worker makes of it, as data for the hand-off script."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -9,14 +9,10 @@ from msgspec import Struct
 from evitrail import limits, wire
 from evitrail.collection_names import DEFAULT_COLLECTION, check_collection
 from evitrail.documents import Document, parse_document
-from evitrail.streams import GROUP, RESULT_LIFETIME_MS, DeadLetter, Keys, pairs
+from evitrail.streams import DeadLetter, pairs
 from evitrail.topology import Topology
 
-# Far past any deadline, so a request is still answered after every worker was down for hours.
-_STATE_LIFETIME_MS = 86_400_000
 T = TypeVar("T")
-_json = msgspec.json.Encoder().encode
-_msgpack = msgspec.msgpack.Encoder().encode
 
 
 class Entry(NamedTuple):
@@ -100,85 +96,18 @@ class Handoff(Struct, kw_only=True):
     lost: bool = False
     payload: bytes = b""
     to: Sequence[str] = ()
-    join: bool = False
+    # How many parts must arrive before the request goes on, where this is one of them.
+    join: int = 0
     due_at: float = 0.0
+    # That time may be before the last step's.
+    is_due_sooner: bool = False
     reply_to: str | None = None
     tag: str | None = None
+    # Named beside a result.
+    collection: str = DEFAULT_COLLECTION
     repeat_ms: int = 0
     traces: Sequence[bytes] = ()
     dead: DeadLetter | None = None
-
-
-class _PackedHandoff(Struct, omit_defaults=True):
-    source: int
-    entry: str
-    payload: int
-    key: str | None = None
-    state: int | None = None
-    caller: int | None = None
-    lost: bool = False
-    to: list[int] = []
-    join: bool = False
-    due: int = 0
-    reply: int | None = None
-    tag: str | None = None
-    repeat_ms: int = 0
-    traces: list[int] = []
-    dead: int | None = None
-
-
-class HandoffPacker:
-    """Lays hand-offs out as the script's KEYS and ARGV."""
-
-    def __init__(self, topology: Topology) -> None:
-        self._keys = keys = Keys(topology.name)
-        stage_streams = map(keys.input_of, stage_parts(topology))
-        fixed = (keys.trace, keys.due, keys.sequence, keys.dead, *stage_streams)
-        self._places = {key: at for at, key in enumerate(fixed, 1)}
-        self._limits = {
-            "group": GROUP,
-            "reply_ms": str(RESULT_LIFETIME_MS),
-            "state_ms": str(_STATE_LIFETIME_MS),
-            "reply_length": str(topology.streams.reply_length),
-            "trace_length": str(topology.streams.trace_length),
-            "dead_length": str(topology.streams.dead_length),
-        }
-
-    def pack(self, handoffs: Sequence[Handoff], backlogs: int) -> tuple[list[str], list[Any]]:
-        """`backlogs` is how many of the stages' streams' lengths to ask for."""
-        keys = self._keys
-        places = dict(self._places)
-        blobs = [b""]
-
-        def key(name: str) -> int:
-            return places.setdefault(name, len(places) + 1)
-
-        def blob(data: bytes) -> int:
-            blobs.append(data)
-            return len(blobs)
-
-        packed = [
-            _PackedHandoff(
-                source=key(handoff.entry.stream),
-                entry=handoff.entry.id,
-                payload=blob(handoff.payload),
-                key=handoff.key,
-                state=key(keys.request(handoff.key)) if handoff.key else None,
-                caller=blob(_msgpack(handoff.caller)) if handoff.caller else None,
-                lost=handoff.lost,
-                to=[key(keys.input_of(part)) for part in handoff.to],
-                join=handoff.join,
-                due=max(1, int(handoff.due_at)),
-                reply=key(keys.results(handoff.reply_to)) if handoff.reply_to else None,
-                tag=handoff.tag,
-                repeat_ms=handoff.repeat_ms,
-                traces=[blob(entry) for entry in handoff.traces],
-                dead=blob(_msgpack(handoff.dead)) if handoff.dead else None,
-            )
-            for handoff in handoffs
-        ]
-        blobs[0] = _json({**self._limits, "backlogs": backlogs, "handoffs": packed})
-        return list(places), blobs
 
 
 def stage_parts(topology: Topology) -> list[str]:

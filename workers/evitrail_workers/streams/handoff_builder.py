@@ -3,11 +3,13 @@
 import msgspec
 
 from evitrail import wire
+from evitrail.compression import compressed
 from evitrail.envelope import Envelope, Request
 from evitrail.streams import DeadLetter, Keys
 from evitrail.topology import StagePool, Topology
 from evitrail_workers.pipeline import outcome, routing
 from evitrail_workers.pipeline.running import Clock, Ending, passed_over, without
+from evitrail_workers.streams.chaining import Chain
 from evitrail_workers.streams.envelope_codec import EncodedEnvelope
 from evitrail_workers.streams.handoff import Entry, Handoff, ReplyAddress
 from evitrail_workers.streams.load_shedding import LoadShedder
@@ -20,19 +22,30 @@ _SPENT = {"fusion": ("rankings",), "selection": ("plan", "shortlist", "ordering"
 
 
 class HandoffBuilder:
-    def __init__(self, topology: Topology, shedder: LoadShedder, clock: Clock) -> None:
+    def __init__(self, topology: Topology, keys: Keys, shedder: LoadShedder, clock: Clock) -> None:
         self.clock = clock
-        self._keys = Keys(topology.name)
+        self._keys = keys
         self._shedder = shedder
         is_custom = any(
             isinstance(pool, StagePool) and pool.use for pool in topology.pools.values()
         )
         self._spent = {} if is_custom else _SPENT
 
-    def after(self, part: str, encoded: EncodedEnvelope, output: Envelope | Ending) -> Handoff:
+    def after(
+        self,
+        part: str,
+        encoded: EncodedEnvelope,
+        output: Envelope | Ending,
+        chain: Chain | None = None,
+    ) -> Handoff:
         """Sends the part's output on to the next parts, or answers the caller."""
         request = encoded.envelope.request
-        handoff = Handoff(entry=encoded.entry, key=request.key, tag=request.tag or None)
+        handoff = Handoff(
+            entry=encoded.entry,
+            key=request.key,
+            tag=request.tag or None,
+            collection=request.collection,
+        )
         if part == "understanding":
             handoff.caller = _caller(request)
             handoff.reply_to = request.reply_to
@@ -46,6 +59,15 @@ class HandoffBuilder:
         ):
             step = routing.next_step("rerank", output)
             output = passed_over("rerank", output, cause)
+        spent = [*self._spent.get(part, ())]
+        while chain and step:
+            chained = step.parts[0]
+            further = chain.run(chained, output, encoded.ready_at, self.clock)
+            if further is None:
+                break
+            output = further
+            spent += self._spent.get(chained, ())
+            step = routing.next_step(chained, output)
         if request.record:
             spans = output.spans[len(encoded.envelope.spans) :]
             handoff.traces = [_json(outcome.span_entry(request, span)) for span in spans]
@@ -53,15 +75,15 @@ class HandoffBuilder:
             return self._finish(handoff, encoded, output, None)
         handoff.to = step.parts
         handoff.due_at = step.due_at
-        handoff.join = routing.is_retriever(part)
+        handoff.is_due_sooner = routing.is_optional(step.parts[0])
+        handoff.join = len(request.parts) if routing.is_retriever(part) else 0
         is_to_retrievers = routing.is_retriever(step.parts[0])
         if is_to_retrievers and any(map(self._shedder.is_absent, step.parts)):
             handoff.due_at = min(handoff.due_at, self.clock() + _WAIT_WITH_A_PART_ABSENT_MS)
         if handoff.join:
             handoff.payload = encoded.part_payload(output)
         else:
-            spent = () if is_to_retrievers else self._spent.get(part, ())
-            handoff.payload = encoded.payload(output, spent)
+            handoff.payload = encoded.payload(output, () if is_to_retrievers else spent)
         return handoff
 
     def late(self, part: str, encoded: EncodedEnvelope) -> Handoff:
@@ -91,6 +113,7 @@ class HandoffBuilder:
             entry=entry,
             reply_to=caller.reply_to or None,
             tag=caller.tag or None,
+            collection=caller.collection,
             payload=wire.encode(result, caller.encoding),
             traces=[_json(last)] if caller.record else [],
         )
@@ -103,6 +126,8 @@ class HandoffBuilder:
         result = outcome.result_of(envelope, ending)
         handoff.reply_to = request.reply_to
         handoff.payload = wire.encode(result, request.encoding)
+        if request.compresses:
+            handoff.payload = compressed(handoff.payload)
         # A caller that was refused or failed may send the same event again, and have it run.
         handoff.repeat_ms = request.repeat_ms if ending is None or request.tag else 0
         if request.record:

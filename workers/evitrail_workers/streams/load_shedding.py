@@ -3,6 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 
 from evitrail.envelope import Request
 from evitrail.streams import Beat
@@ -21,26 +23,57 @@ _REFUSE_AT = 0.5
 _SLOW_RETRIEVER_AT = 0.1
 _AFTER_RETRIEVAL = ("fusion", "selection", "assembly")
 _SOONEST_RETRY_MS = 100
+_RECOUNT_SECONDS = 0.1
+# A lane that has not been counted for this long is down, and its backlog holds nobody up.
+_STALE_SECONDS = 2.0
+# Rerank is full a little before it is shed, so that what is let in does get reranked.
+_RERANK_FULL_AT = 0.35
+# The share of its time that rerank must lose to other processes, for those to be held back.
+_STARVED_AT = 0.15
+# Rerank must be full for this long, since a burst is better degraded than refused.
+_SUSTAINED_SECONDS = 2.0
+
+
+@dataclass
+class LaneLoad:
+    """Redis's last counts of a lane, and what this worker has let through there since."""
+
+    in_flight: int
+    backlogs: dict[str, int]
+    counted_at: float
+    admitted: int = 0
+    sent_to_rerank: int = 0
 
 
 class LoadShedder:
-    def __init__(self, topology: Topology) -> None:
+    """Decides for one lane. All lanes wait for the same workers, so all their backlogs count."""
+
+    def __init__(self, topology: Topology, loads: dict[int, LaneLoad], lane: int) -> None:
+        """`loads` is shared with the worker's shedders for the other lanes."""
         self.parts = stage_parts(topology)
+        self._retrievers = list(filter(routing.is_retriever, self.parts))
         self._limits = topology.streams
+        self._loads = loads
+        self._lane = lane
         self._pace_ms: dict[str, float] = {}
         self._cost_ms: dict[str, float] = {}
         self._wanted: set[str] = set()
+        self._is_rerank_starved = False
+        # When rerank's present spell of being full began, and when it was last found so.
+        self._full_since = self._full_at = -_SUSTAINED_SECONDS
+        self._is_guarding_rerank = False
         self.count(0, [0] * len(self.parts))
         self.forget_absences()
 
     def count(self, in_flight: int, backlogs: Sequence[int]) -> None:
         """Takes in Redis's counts of the requests under way, and of each part's entries."""
-        self._in_flight = in_flight
-        self.backlogs = dict(zip(self.parts, backlogs, strict=True))
-        self._counted_at = time.monotonic()
-        # What this worker has let through since then.
-        self._admitted = self._sent_to_rerank = 0
-        self._waits: dict[float, tuple[int, float]] = {}
+        by_part = dict(zip(self.parts, backlogs, strict=True))
+        self.load = self._loads[self._lane] = LaneLoad(in_flight, by_part, time.monotonic())
+
+    def needs_count(self) -> bool:
+        """Counting costs Redis about as much as a hand-off, so a recent count will mostly do."""
+        is_near_limit = 2 * _in_flight(self._live_loads()) >= self._limits.max_in_flight
+        return is_near_limit or time.monotonic() > self.load.counted_at + _RECOUNT_SECONDS
 
     def observe(self, beats: Iterable[Beat]) -> None:
         """A pool's pace is the time between its outputs when all its replicas are busy."""
@@ -60,6 +93,8 @@ class LoadShedder:
         }
         self._wanted = {part for part, pool in pools.items() if any(b.is_wanted for b in pool)}
         self._absent = {part for part, at in self._seen_at.items() if now - at > _ABSENT_SECONDS}
+        starved = [beat.starved for beat in pools["rerank"]]
+        self._is_rerank_starved = fmean(starved or [0]) > _STARVED_AT
 
     def forget_absences(self) -> None:
         """After a lost connection, others need time to come back too."""
@@ -75,52 +110,84 @@ class LoadShedder:
 
     def refusal_ms(self, request: Request, now: float) -> int | None:
         """When to try again, or None if the request is let in."""
-        wait = self._wait_ms(request)
+        loads = self._live_loads()
+        wait = self._wait_ms(request, loads)
         waited = now - request.accepted_at
-        are_queries_piling_up = self.backlogs["understanding"] > self._limits.batch
+        are_queries_piling_up = self.load.backlogs["understanding"] > self._limits.batch
         if (
-            self._in_flight + self._admitted >= self._limits.max_in_flight
+            _in_flight(loads) >= self._limits.max_in_flight
             or wait > _REFUSE_AT * (request.deadline_at - now)
             or (are_queries_piling_up and waited > _REFUSE_AT * _allowed_ms(request))
         ):
             return max(_SOONEST_RETRY_MS, round(wait), round(waited))
-        self._admitted += 1
+        if self._limits.guard_rerank and routing.is_reranked(request):
+            wait = _in_flight(loads) * self._pace_ms.get("rerank", 0.0)
+            if wait > _RERANK_FULL_AT * (request.deadline_at - now) and self._guards_rerank():
+                return max(_SOONEST_RETRY_MS, round(wait))
+        self.load.admitted += 1
         return None
 
     def reason_to_shed_rerank(self, request: Request, now: float) -> str | None:
         if self.is_absent("rerank"):
             return "no worker is running"
         left = request.deadline_at - now
-        pace = self._pace_ms.get("rerank", 0.0)
-        counted = self.backlogs["rerank"] * pace - (time.monotonic() - self._counted_at) * 1000
+        loads = self._live_loads()
         if (
-            max(0.0, counted) + self._sent_to_rerank * pace > _SHED_AT * left
-            or self._wait_ms(request) > _SHED_UNDER_PRESSURE_AT * left
+            self._rerank_wait_ms(loads) > _SHED_AT * left
+            or self._wait_ms(request, loads) > _SHED_UNDER_PRESSURE_AT * left
         ):
             return "shed under load"
-        self._sent_to_rerank += 1
+        self.load.sent_to_rerank += 1
         return None
 
-    def _wait_ms(self, request: Request) -> float:
+    def _guards_rerank(self) -> bool:
+        """Called when rerank is full. Degraded answers would slow it, if they take its cores.
+
+        Refusing them ends its starvation, so the guard stays for as long as rerank is full.
+        """
+        now = time.monotonic()
+        if now - self._full_at > _SUSTAINED_SECONDS:
+            self._full_since = now
+            self._is_guarding_rerank = False
+        self._full_at = now
+        is_sustained = now - self._full_since > _SUSTAINED_SECONDS
+        self._is_guarding_rerank |= is_sustained and self._is_rerank_starved
+        return self._is_guarding_rerank
+
+    def _live_loads(self) -> list[LaneLoad]:
+        oldest = min(time.monotonic() - _STALE_SECONDS, self.load.counted_at)
+        return [load for load in self._loads.copy().values() if load.counted_at >= oldest]
+
+    def _rerank_wait_ms(self, loads: list[LaneLoad]) -> float:
+        pace = self._pace_ms.get("rerank", 0.0)
+        now = time.monotonic()
+        wait = 0.0
+        for load in loads:
+            # Since the count, the lane has had its share of the pool's time.
+            drained_ms = (now - load.counted_at) * 1000 / len(loads)
+            wait += max(0.0, load.backlogs["rerank"] * pace - drained_ms)
+            wait += load.sent_to_rerank * pace
+        return wait
+
+    def _wait_ms(self, request: Request, loads: list[LaneLoad]) -> float:
         """For the requests ahead of this one to pass the slowest stage, reranking aside."""
         allowed = _allowed_ms(request)
-        waits = self._waits
-        if allowed not in waits:
-            waits[allowed] = self._queue_and_pace(allowed)
-        queue, pace = waits[allowed]
-        return (queue + self._admitted) * pace
-
-    def _queue_and_pace(self, allowed_ms: float) -> tuple[int, float]:
         retrievers = [
             part
-            for part in filter(routing.is_retriever, self.parts)
-            if self._cost_ms.get(part, allowed_ms) <= _SLOW_RETRIEVER_AT * allowed_ms
+            for part in self._retrievers
+            if self._cost_ms.get(part, allowed) <= _SLOW_RETRIEVER_AT * allowed
         ]
-        queue = max((self.backlogs[part] for part in retrievers), default=0)
-        return (
-            queue + sum(self.backlogs[part] for part in _AFTER_RETRIEVAL),
-            max(self._pace_ms.get(part, 0.0) for part in (*retrievers, *_AFTER_RETRIEVAL)),
-        )
+        ahead = 0
+        for load in loads:
+            ahead += load.admitted
+            ahead += max((load.backlogs[part] for part in retrievers), default=0)
+            ahead += sum(load.backlogs[part] for part in _AFTER_RETRIEVAL)
+        pace = max(self._pace_ms.get(part, 0.0) for part in (*retrievers, *_AFTER_RETRIEVAL))
+        return ahead * pace
+
+
+def _in_flight(loads: list[LaneLoad]) -> int:
+    return sum(load.in_flight + load.admitted for load in loads)
 
 
 def _allowed_ms(request: Request) -> float:

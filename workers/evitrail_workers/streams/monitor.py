@@ -1,203 +1,190 @@
-"""A deployment as Redis shows it: workers, backlogs, and dead letters."""
+"""A deployment as Redis shows it, over all the lanes that can be reached."""
 
+import heapq
+import time
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
 
-import msgspec
-from msgspec import Struct
+import redis
 
+from evitrail.connection import SlotDown, connect, count_lanes, locate, unreachable
 from evitrail.errors import InvalidInput
-from evitrail.overrides import differences
-from evitrail.retrievers import SUPPLEMENTARY
-from evitrail.streams import Beat, DeadLetter, Keys, live_workers, milliseconds
+from evitrail.lanes import lane_keys, lanes_in
+from evitrail.streams import Beat, DeadLetter
 from evitrail.topology import Topology
 from evitrail.traces import TraceEntry
+from evitrail_workers.streams.lane_monitor import LaneMonitor
+from evitrail_workers.streams.status import LOCAL_SETTINGS, PoolStatus, Status, read_status
 
-# Settings in which one pool's replicas may differ.
-LOCAL_SETTINGS = (".replicas", ".threads", ".device")
-# How long an entry waits before its pool is a bottleneck.
-_NOTICEABLE_MS = 100
+if TYPE_CHECKING:
+    from evitrail_workers.traces.log import TraceLog
 
+__all__ = ["LOCAL_SETTINGS", "Monitor", "PoolStatus", "Status", "monitoring"]
 
-class PoolStatus(Struct, kw_only=True):
-    name: str
-    replicas: int
-    ready: int
-    backlog: int
-    oldest_wait_ms: float
-    cost_ms: float
-    # How many of the store's revisions its slowest index is behind.
-    index_lag: int | None = None
+_FOLLOW_WAIT_MS = 1_000
+_FOLLOW_POLL_SECONDS = 0.05
+_REOPEN_SECONDS = 5
+_COLLECTOR_SECONDS = 3
 
 
-class Status(Struct, kw_only=True):
-    healthy: bool
-    pools: list[PoolStatus]
-    workers: list[Beat]
-    in_flight: int
-    dead_letters: int
-    bottleneck: str | None
-    problems: list[str]
+@contextmanager
+def monitoring(url: str, name: str, at_least: int = 1) -> Iterator["Monitor"]:
+    """Trouble with Redis becomes one clear error. `at_least` adds lanes that Redis doesn't list."""
+    try:
+        with closing(Monitor(url, name, at_least)) as monitor:
+            monitor.open()
+            yield monitor
+    except redis.RedisError as error:
+        raise unreachable(url, error) from None
 
 
 class Monitor:
-    def __init__(self, client: Any, name: str) -> None:
-        self.redis = client
-        self.keys = Keys(name)
+    """A place in the traces is each lane's entry id, joined by commas."""
+
+    def __init__(self, url: str, name: str, at_least: int = 1) -> None:
+        self._url = url
+        self.name = name
+        self._clients: dict[str, Any] = {}
+        self._opened_at = 0.0
+        self.count = at_least
+        # Those that are up, by number, and why each of the others is not.
+        self.lanes: dict[int, LaneMonitor] = {}
+        self.down: dict[int, str] = {}
+        self.located: dict[int, str] = {}
+
+    def open(self) -> None:
+        """Finds the lanes, or raises if none is up. A server that fails is tried only once."""
+        failed: dict[str, Exception] = {}
+        lanes: dict[int, LaneMonitor] = {}
+        down: dict[int, str] = {}
+        while (number := len(lanes) + len(down)) < self.count:
+            try:
+                lanes[number] = self._open_lane(number, failed)
+            except (redis.RedisError, SlotDown) as error:
+                down[number] = str(error)
+                if not number:
+                    self.count = max(self.count, count_lanes(self._url, self.name, error))
+        self.lanes = lanes
+        self.down = down
+        self._opened_at = time.monotonic()
+        if not self.lanes:
+            raise unreachable(self._url, self.down[0])
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    @property
+    def servers(self) -> list[Any]:
+        """A client for each server that holds a lane."""
+        return list({id(lane.redis): lane.redis for lane in self.lanes.values()}.values())
+
+    def raise_lanes(self, count: int) -> None:
+        """Workers take the number up at their next beat, and clients once workers serve."""
+        if count < self.count:
+            raise InvalidInput(f"there are {self.count} lanes, and their number can't fall")
+        for lane in self.lanes.values() if count > self.count else ():
+            lane.redis.set(lane.keys.lanes, count)
+        self.open()
 
     def now(self) -> float:
-        return milliseconds(self.redis.time())
+        """On the clock of the first lane that is up."""
+        return next(iter(self.lanes.values())).now()
 
     def workers(self) -> list[Beat]:
-        return list(live_workers(self.redis.hgetall(self.keys.workers), self.now()).values())
+        """Each once, if it has a lease in any lane."""
+        found: dict[str, Beat] = {}
+        for lane in self.lanes.values():
+            found = lane.workers_by_name() | found
+        return [found[name] for name in sorted(found)]
 
     def topology(self, workers: list[Beat]) -> Topology | None:
         """The topology that most workers run."""
-        return self._topology(_commonest(workers)) if workers else None
+        return next(filter(None, (lane.topology(workers) for lane in self.lanes.values())), None)
 
     def status(self, fallback: Topology, revision: int | None = None) -> Status:
         workers = self.workers()
-        now = self.now()
         topology = self.topology(workers) or fallback
-        revision = max(
-            [revision or 0, *(beat.revision or beat.stored_revision or 0 for beat in workers)]
-        )
-        parts = [part for name in topology.pools if name != "http" for part in topology.parts(name)]
-        pools = [
-            self._pool(part, [beat for beat in workers if beat.part == part], now, revision)
-            for part in parts
-        ]
-        problems = [
-            *_missing(pools, topology),
-            *_stuck(workers, topology),
-            *(self.redis.get(self.keys.problems) or b"").decode().splitlines(),
-            *dict.fromkeys(beat.trouble for beat in workers if beat.trouble),
-            *self._disagreements(workers, topology),
-        ]
-        waiting = [
-            pool
-            for pool in pools
-            if pool.backlog > pool.replicas and pool.oldest_wait_ms > _NOTICEABLE_MS
-        ]
-        slowest = max(waiting, key=lambda pool: pool.oldest_wait_ms, default=None)
-        return Status(
-            healthy=not problems,
-            pools=pools,
-            workers=workers,
-            in_flight=self.redis.zcard(self.keys.due),
-            dead_letters=self.redis.xlen(self.keys.dead),
-            bottleneck=slowest.name if slowest else None,
-            problems=problems,
-        )
+        return read_status([*self.lanes.values()], self.down, workers, topology, revision)
 
     def newest_trace_id(self) -> str:
-        return next(
-            (id.decode() for id, _ in self.redis.xrevrange(self.keys.trace, count=1)), "0-0"
+        """For a lane that is down, the present time stands in."""
+        now = f"{self.now():.0f}-0" if self.down else ""
+        return ",".join(
+            self.lanes[number].newest_trace_id() if number in self.lanes else now
+            for number in range(self.count)
         )
 
     def traces_back_from(self, newest: str) -> Iterator[TraceEntry]:
-        while entries := self.redis.xrevrange(self.keys.trace, newest, "-", 500):
-            yield from _traces(entries)
-            newest = f"({entries[-1][0].decode()}"
+        ids = self._ids(newest)
+        each_lanes = [lane.traces_back_from(ids[number]) for number, lane in self.lanes.items()]
+        return heapq.merge(*each_lanes, key=_ended_at, reverse=True)
 
     def traces_after(self, after: str) -> tuple[str, list[TraceEntry]]:
-        """Waits up to a second for more entries. Also gives the id to go on from."""
-        for _, entries in self.redis.xread({self.keys.trace: after}, count=1_000, block=1_000):
-            return entries[-1][0].decode(), list(_traces(entries))
-        return after, []
+        """Waits up to a second for more entries. Also gives the place to go on from."""
+        if time.monotonic() > self._opened_at + _REOPEN_SECONDS:
+            self.open()
+        ids = self._ids(after)
+        wait_ms = _FOLLOW_WAIT_MS if self.count == 1 else None
+        each_lanes = []
+        for number, lane in self.lanes.items():
+            ids[number], entries = lane.traces_after(ids[number], wait_ms)
+            each_lanes.append(entries)
+        if not wait_ms and not any(each_lanes):
+            time.sleep(_FOLLOW_POLL_SECONDS)
+        return ",".join(ids), list(heapq.merge(*each_lanes, key=_ended_at))
+
+    def wait_for_collector(self, log: "TraceLog") -> None:
+        """Gives it a moment to log the traces that the lanes hold now."""
+        give_up_at = time.monotonic() + _COLLECTOR_SECONDS
+        newest = {number: lane.newest_trace_id() for number, lane in self.lanes.items()}
+        for number, id in newest.items():
+            while not log.position(number).has_reached(id) and time.monotonic() < give_up_at:
+                time.sleep(0.02)
 
     def dead_letters(self) -> Iterator[tuple[str, DeadLetter]]:
-        after = "-"
-        while entries := self.redis.xrange(self.keys.dead, after, "+", 20):
-            for id, fields in entries:
-                yield id.decode(), _letter(fields.get(b"data", b""))
-            after = f"({entries[-1][0].decode()}"
+        """Outside the first lane, a letter's id begins with its lane: `2/1767225600000-0`."""
+        for number, lane in self.lanes.items():
+            for id, letter in lane.dead_letters():
+                yield f"{number}/{id}" if number else id, letter
 
-    def can_requeue(self, letter: DeadLetter) -> bool:
-        return letter.stream in (self.keys.queries, self.keys.documents, self.keys.feedback)
+    def can_requeue(self, id: str, letter: DeadLetter) -> bool:
+        keys = self._lane_of(id).keys
+        return letter.stream in (keys.queries, keys.documents, keys.feedback)
 
     def requeue(self, id: str, letter: DeadLetter) -> None:
         """Adds before it deletes, so that a failure between them loses nothing."""
-        if not self.can_requeue(letter):
+        if not self.can_requeue(id, letter):
             raise InvalidInput(f"{id} holds no event, only an envelope that can't be read")
-        self.redis.xadd(letter.stream, letter.fields)
+        self._lane_of(id).redis.xadd(letter.stream, letter.fields)
         self.discard(id)
 
     def discard(self, id: str) -> None:
-        self.redis.xdel(self.keys.dead, id)
+        self._lane_of(id).discard(id.rpartition("/")[2])
 
-    def _pool(self, part: str, beats: list[Beat], now: float, revision: int) -> PoolStatus:
-        stream = self.keys.input_of(part)
-        oldest = self.redis.xrange(stream, count=1)
-        waiting_since = int(oldest[0][0].partition(b"-")[0]) if oldest else now
-        revisions = [beat.revision for beat in beats if beat.revision is not None]
-        return PoolStatus(
-            name=part,
-            replicas=len(beats),
-            ready=sum(beat.ready for beat in beats),
-            backlog=self._uncollected(beats) if part == "collector" else self.redis.xlen(stream),
-            oldest_wait_ms=round(max(0.0, now - waiting_since), 1),
-            cost_ms=max((beat.cost_ms for beat in beats), default=0.0),
-            index_lag=revision - min(revisions) if revisions else None,
-        )
+    def _lane_of(self, letter_id: str) -> LaneMonitor:
+        return self.lanes[int(letter_id.rpartition("/")[0] or 0)]
 
-    def _uncollected(self, collectors: list[Beat]) -> int:
-        places = [beat.collected for beat in collectors if beat.collected is not None]
-        return max(0, int(self.redis.get(self.keys.sequence) or 0) - max(places)) if places else 0
+    def _ids(self, place: str) -> list[str]:
+        """A lane that was added since then is read from its start."""
+        ids = place.split(",")
+        return ids + ["0-0"] * (self.count - len(ids))
 
-    def _topology(self, fingerprint: str) -> Topology | None:
-        """None also for a newer version's, which holds a value that we don't know."""
-        with suppress(msgspec.DecodeError):
-            data = self.redis.get(self.keys.topology(fingerprint)) or b""
-            return msgspec.json.decode(data, type=Topology)
-        return None
-
-    def _disagreements(self, workers: list[Beat], usual: Topology) -> Iterator[str]:
-        commonest = _commonest(workers)
-        for beat in workers:
-            if beat.topology != commonest:
-                different = differences(self._topology(beat.topology) or usual, usual)
-                keys = [key for key in different if not key.endswith(LOCAL_SETTINGS)]
-                which = ", ".join(keys) or "it runs another version"
-                yield f"{_label(beat)} has settings that differ: {which}"
-        if len({beat.store for beat in workers if beat.store}) > 1:
-            yield "the workers use different stores; give them all one EVITRAIL_STORE_URL"
+    def _open_lane(self, number: int, failed: dict[str, Exception]) -> LaneMonitor:
+        keys = lane_keys(self.name, number)
+        server = self.located[number] = locate(self._url, keys)
+        if server in failed:
+            raise failed[server]
+        if server not in self._clients:
+            self._clients[server] = connect(server)
+        try:
+            self.count = max(self.count, lanes_in(self._clients[server].get(keys.lanes)))
+        except (redis.ConnectionError, redis.TimeoutError) as error:
+            failed[server] = error
+            raise
+        return LaneMonitor(self._clients[server], keys.tag)
 
 
-def _letter(data: bytes) -> DeadLetter:
-    try:
-        return msgspec.msgpack.decode(data, type=DeadLetter)
-    except msgspec.DecodeError:
-        return DeadLetter("", "no worker wrote this letter", "", "", {"data": data})
-
-
-def _traces(entries: list[tuple[bytes, dict[bytes, bytes]]]) -> Iterator[TraceEntry]:
-    for _, fields in entries:
-        with suppress(msgspec.DecodeError):
-            yield msgspec.json.decode(fields.get(b"data", b""), type=TraceEntry)
-
-
-def _commonest(workers: list[Beat]) -> str:
-    fingerprints = [beat.topology for beat in workers]
-    return max(sorted(fingerprints), key=fingerprints.count, default="")
-
-
-def _missing(pools: list[PoolStatus], topology: Topology) -> Iterator[str]:
-    for pool in pools:
-        if pool.name in SUPPLEMENTARY and not pool.replicas:
-            continue
-        if not pool.ready and topology.pools[pool.name.partition(".")[0]].replicas:
-            yield (
-                f"{pool.name} is still starting" if pool.replicas else f"{pool.name} has no worker"
-            )
-
-
-def _stuck(workers: list[Beat], topology: Topology) -> Iterator[str]:
-    for beat in workers:
-        if beat.stalled_ms > topology.streams.stuck_ms:
-            yield f"{_label(beat)} has been at one entry for {beat.busy_ms / 1000:.0f} s"
-
-
-def _label(beat: Beat) -> str:
-    return f"{beat.part} (pid {beat.pid} on {beat.host})"
+def _ended_at(entry: TraceEntry) -> float:
+    return entry.started_at + entry.elapsed_ms

@@ -64,6 +64,7 @@ class QueryAdmitter:
             collection=collection,
             reply_to=reply_to,
             encoding=wire.encoding_of(data),
+            compresses=entry.text(b"accept") == "zstd",
             tag=tag or "",
             repeat_ms=query.deadline_ms + _CLIENT_RESEND_MS if tag else RESULT_LIFETIME_MS,
         )
@@ -104,10 +105,20 @@ class QueryAdmitter:
 
 
 class QueryConsumer(StageConsumer):
-    def __init__(self, topology: Topology, clock: RedisClock, stage: Stage) -> None:
-        super().__init__(_PART, topology, clock, stage)
+    def __init__(
+        self,
+        topology: Topology,
+        clock: RedisClock,
+        stage: Stage,
+        lane: int = 0,
+        first: StageConsumer | None = None,
+    ) -> None:
+        super().__init__(_PART, topology, clock, stage, None, lane, first)
         self._admitter = QueryAdmitter(topology, self.builder, self.shedder)
         self._has_refused = False
+
+    def in_lane(self, lane: int) -> StageConsumer:
+        return QueryConsumer(self.topology, RedisClock(), self._stage, lane, self)
 
     def process(self, entries: Sequence[Entry], attempts: int = 0) -> None:
         self._has_refused = False

@@ -22,7 +22,9 @@ class Sweeper:
     def __init__(self, consumer: Consumer) -> None:
         self._keys = consumer.keys
         self._clock = consumer.clock
-        self._builder = HandoffBuilder(consumer.topology, consumer.shedder, consumer.clock)
+        self._builder = HandoffBuilder(
+            consumer.topology, consumer.keys, consumer.shedder, consumer.clock
+        )
         self._admitter = QueryAdmitter(consumer.topology, self._builder, consumer.shedder)
         self._last_query = "0"
 

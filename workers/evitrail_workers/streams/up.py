@@ -5,19 +5,18 @@ import logging
 import os
 import signal
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 
-from evitrail.connection import connected, redacted
+from evitrail.connection import redacted
 from evitrail.errors import Unavailable
-from evitrail.streams import Keys
 from evitrail_workers.config.config import Config
-from evitrail_workers.streams.consumer import name_prefix
-from evitrail_workers.streams.monitor import Monitor
+from evitrail_workers.streams.monitor import Monitor, monitoring
 from evitrail_workers.streams.private_redis import PrivateRedis
+from evitrail_workers.streams.replica import name_prefix
 from evitrail_workers.streams.supervisor import Supervisor
 from evitrail_workers.streams.up_state import HttpReplicas, Running, UpState
-from evitrail_workers.streams.worker_connection import check_server
+from evitrail_workers.streams.worker_connection import check_lanes
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +41,7 @@ def up(config: Config, run_worker: RunWorker) -> None:
             cleanup.callback(private.stop)
             private.ensure_running()
         url = private.url if private else str(config.redis_url)
-        with connected(url, Keys(topology.name)) as client:
-            check_server(client)
+        check_lanes(url, topology)
         running = Running(
             os.getpid(),
             topology.name,
@@ -81,7 +79,6 @@ class _Reporter:
         self._state = state
         self._running = running
         self._supervisor = supervisor
-        self._keys = Keys(running.name)
         self._http = HttpReplicas()
         self._problems: list[str] = []
         self.is_ready = False
@@ -100,16 +97,18 @@ class _Reporter:
 
     def _publish(self, problems: list[str]) -> None:
         if problems or self._problems:
-            with suppress(Unavailable), connected(self._running.redis_url, self._keys) as client:
-                client.set(self._keys.problems, "\n".join(problems), px=_PROBLEMS_LIFETIME_MS)
+            with suppress(Unavailable), _monitoring(self._running) as monitor:
+                for lane in monitor.lanes.values():
+                    told = "\n".join(problems)
+                    lane.redis.set(lane.keys.problems, told, px=_PROBLEMS_LIFETIME_MS)
         self._problems = problems
 
     def _announce_if_ready(self, wanted: dict[str, int]) -> None:
         if refused := next(iter(self._supervisor.refusals), None):
             raise Unavailable(f"the {refused} worker could not start")
         url = self._running.redis_url
-        with suppress(Unavailable), connected(url, self._keys) as client:
-            beats = Monitor(client, self._running.name).workers()
+        with suppress(Unavailable), _monitoring(self._running) as monitor:
+            beats = monitor.workers()
             ready = sum(beat.ready and beat.pid in self._supervisor.pids for beat in beats)
             if ready + sum(self._supervisor.readiness("http")) >= sum(wanted.values()):
                 log.info("ready: %d workers on %s", sum(wanted.values()), redacted(url))
@@ -118,9 +117,13 @@ class _Reporter:
 
 def _end_lease(running: Running, pid: int) -> None:
     """We know that it is dead, so its entries needn't wait for its lease to run out."""
-    keys = Keys(running.name)
     prefix = name_prefix(pid).encode()
-    with suppress(Unavailable), connected(running.redis_url, keys) as client:
-        for name in client.hkeys(keys.workers):
-            if name.startswith(prefix):
-                client.hdel(keys.workers, name)
+    with suppress(Unavailable), _monitoring(running) as monitor:
+        for lane in monitor.lanes.values():
+            for name in lane.redis.hkeys(lane.keys.workers):
+                if name.startswith(prefix):
+                    lane.redis.hdel(lane.keys.workers, name)
+
+
+def _monitoring(running: Running) -> AbstractContextManager[Monitor]:
+    return monitoring(running.redis_url, running.name)

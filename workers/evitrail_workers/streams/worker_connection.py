@@ -17,8 +17,10 @@ from evitrail.resp_connection import pack
 from evitrail.streams import GROUP, Keys
 from evitrail.topology import Topology
 from evitrail_workers.pipeline.running import wall_clock
-from evitrail_workers.streams.handoff import Entry, Handoff, HandoffPacker
+from evitrail_workers.streams.handoff import Entry, Handoff
+from evitrail_workers.streams.handoff_packer import pack_handoffs
 from evitrail_workers.streams.load_shedding import LoadShedder
+from evitrail_workers.streams.monitor import monitoring
 
 log = logging.getLogger(__name__)
 
@@ -50,16 +52,18 @@ class RedisClock:
 
 
 class WorkerConnection:
-    """All of a worker's threads use it. Any error ends it, and the heartbeat opens another."""
+    """One lane's threads share it. Any error ends it, and the heartbeat opens another."""
 
-    def __init__(self, url: str, topology: Topology, shedder: LoadShedder) -> None:
-        self.keys = Keys(topology.name)
+    def __init__(
+        self, url: str, keys: Keys, topology: Topology, shedder: LoadShedder, clock: RedisClock
+    ) -> None:
+        self.keys = keys
         self.url = locate(url, self.keys)
         self.stage_streams = [self.keys.input_of(part) for part in shedder.parts]
         self._limits = topology.streams
         self.beat_seconds = min(self._limits.lease_ms / _BEATS_PER_LEASE, _LONGEST_BEAT_MS) / 1000
         self._shedder = shedder
-        self._packer = HandoffPacker(topology)
+        self._clock = clock
         # The client's pool, retries and metrics would cost more than a hand-off itself.
         self._socket = connect(self.url).connection_pool.make_connection()
         self._calling = threading.Lock()
@@ -88,10 +92,11 @@ class WorkerConnection:
         """Applies them in one script. `counts_load` also brings the shedder the backlogs."""
         if not handoffs:
             return
-        packed = self._packer.pack(handoffs, len(self.stage_streams) if counts_load else 0)
-        unanswerable, in_flight, *backlogs = self.run("handoff", *packed)
-        if counts_load:
-            self._shedder.count(in_flight, backlogs)
+        counted = self.stage_streams if counts_load and self._shedder.needs_count() else ()
+        packed = pack_handoffs(handoffs, self.keys, self._limits, self._clock(), counted)
+        unanswerable, *counts = self.run("handoff", *packed)
+        if counted:
+            self._shedder.count(counts[0], counts[1:])
         self.wake_at(min((handoff.due_at for handoff in handoffs if handoff.to), default=_NEVER))
         if unanswerable:
             self.hand_off([self._unanswerable(handoffs[place]) for place in unanswerable])
@@ -137,6 +142,14 @@ class WorkerConnection:
         error = f"can't reply: {self.keys.results(handoff.reply_to or '')} is not a stream"
         worker = self.keys.part_of(handoff.entry.stream)
         return Handoff(entry=handoff.entry, dead=handoff.entry.dead_letter(worker, error))
+
+
+def check_lanes(url: str, topology: Topology) -> int:
+    """Checks each server that is up and holds a lane, and gives the number of lanes."""
+    with monitoring(url, topology.name, topology.streams.lanes) as monitor:
+        for client in monitor.servers:
+            check_server(client)
+        return monitor.count
 
 
 def check_server(client: Any) -> None:

@@ -26,6 +26,7 @@ from evitrail_workers.traces.log_rows import (
     read_collection_totals,
     storable,
 )
+from evitrail_workers.traces.positions import Position, move_position, read_position
 from evitrail_workers.traces.totals import EntrySummary, Totals
 
 logger = logging.getLogger(__name__)
@@ -34,18 +35,6 @@ _PRUNE_SECONDS = 30
 _FIRST_PAGE = 64
 _PAGE = 1_000
 _log = tables.log.c
-_cursor = tables.cursor.c
-
-
-class Position(NamedTuple):
-    """A place in the trace stream, and how many entries were trimmed before they were read."""
-
-    entry_id: str = "0-0"
-    sequence: int = 0
-    missed: int = 0
-
-    def has_reached(self, entry_id: str) -> bool:
-        return [*map(int, self.entry_id.split("-"))] >= [*map(int, entry_id.split("-"))]
 
 
 class FinishedRequest(NamedTuple):
@@ -73,16 +62,18 @@ class TraceLog:
         view._collection = self._find(name)[0] or ""
         return view
 
-    def position(self) -> Position:
-        return Position(*self._fetch(sql.select(*tables.cursor.c[Position._fields]))[0])
+    def position(self, lane: int = 0) -> Position:
+        def read(database: Database) -> Position:
+            with database.connection() as connection:
+                return read_position(connection, lane)
+
+        return self._database.run(read)
 
     def append(
-        self, entries: Sequence[bytes], move: tuple[Position, Position] | None = None
+        self, entries: Sequence[bytes], move: tuple[Position, Position] | None = None, lane: int = 0
     ) -> bool:
         """Counts JSON entries once. With `move`, only if no other collector has counted them."""
-        advance = tables.cursor.update().values(format=_cursor.format)
-        if move:
-            advance = advance.where(_cursor.entry_id == move[0].entry_id).values(move[1]._asdict())
+        advance = partial(move_position, lane, *move) if move else None
         keeps_rows = bool(self._retention.keep_requests)
         if not self._database.run(
             partial(append_entries, advance, entries, keeps_rows, self._find)

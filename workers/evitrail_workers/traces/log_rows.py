@@ -17,6 +17,7 @@ from evitrail_workers.traces.totals import EntrySummary, Totals
 log = logging.getLogger(__name__)
 
 COUNTS = tables.cursor.c["next_row", "requests", "bytes"]
+_LOCK_CURSOR = tables.cursor.update().values(format=tables.cursor.c.format).returning(*COUNTS)
 TOTALS = sql.select(tables.totals)
 _by_collection = tables.collection_totals.c
 
@@ -27,7 +28,7 @@ _Logged = tuple[EntrySummary, bytes, str]
 
 
 def append_entries(
-    advance: sql.Update,
+    advance: Callable[[sql.Connection], bool] | None,
     entries: Sequence[bytes],
     keeps_rows: bool,
     find: FindCollection,
@@ -42,8 +43,8 @@ def append_entries(
             log.warning("passing over an entry that is not a trace entry: %s", error)
     logged = _of_live_collections(decoded, cache(find))
     with database.writing() as connection:
-        counts = connection.execute(advance.returning(*COUNTS)).first()
-        if counts is None:
+        counts = connection.execute(_LOCK_CURSOR).first()
+        if counts is None or (advance and not advance(connection)):
             return False
         if decoded:
             _add_totals(connection, [entry for entry, _ in decoded])

@@ -31,6 +31,15 @@ cursor = Table(
     Column("bytes", BigInteger, nullable=False),
 )
 
+# The same place for each lane after the first.
+lanes = Table(
+    "evitrail_trace_lanes",
+    schema,
+    Column("lane", Integer, primary_key=True, autoincrement=False),
+    Column("entry_id", Text, nullable=False),
+    Column("sequence", BigInteger, nullable=False),
+)
+
 # Of the whole deployment, so they never fall.
 totals = Table(
     "evitrail_trace_totals",

@@ -10,6 +10,7 @@ from evitrail.streams import DeadLetter
 from evitrail_workers.backend import backend_for
 from evitrail_workers.config.config import Config
 from evitrail_workers.interfaces.cli.output import note, print_json, table
+from evitrail_workers.interfaces.cli.status import note_lanes_down
 from evitrail_workers.streams.monitor import Monitor
 
 
@@ -27,6 +28,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace, config: Config) -> None:
     with backend_for(config).monitor() as monitor:
+        note_lanes_down(monitor)
         letters = dict(monitor.dead_letters())
         ids = arguments.requeue if arguments.discard is None else arguments.discard
         if ids is None:
@@ -45,7 +47,7 @@ def _discard(monitor: Monitor, ids: set[str]) -> None:
 
 
 def _requeue(monitor: Monitor, letters: dict[str, DeadLetter], ids: list[str]) -> None:
-    events = [id for id, letter in letters.items() if monitor.can_requeue(letter)]
+    events = [id for id, letter in letters.items() if monitor.can_requeue(id, letter)]
     for id in (chosen := dict.fromkeys(ids or events)):
         monitor.requeue(id, letters[id])
     note(f"{len(chosen)} requeued")

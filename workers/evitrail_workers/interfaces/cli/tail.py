@@ -12,6 +12,7 @@ from evitrail.traces import RESULT_STAGE, TraceEntry
 from evitrail_workers.backend import backend_for
 from evitrail_workers.config.config import Config
 from evitrail_workers.interfaces.cli.output import note, print_json, printable
+from evitrail_workers.interfaces.cli.status import note_lanes_down
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -42,6 +43,7 @@ def run(arguments: Namespace, config: Config) -> None:
         stages = [*topology.stage_names, RESULT_STAGE]
         for stage in set(arguments.stage or ()) - set(stages):
             raise unknown("stage", stage, stages)
+        note_lanes_down(monitor)
         after = monitor.newest_trace_id()
         earlier = (entry for entry in monitor.traces_back_from(after) if _matches(entry, arguments))
         for entry in reversed(list(islice(earlier, max(0, arguments.last)))):

@@ -13,27 +13,31 @@ from evitrail_workers.backend import redis_of
 from evitrail_workers.backend.on_streams import answering_calls
 from evitrail_workers.config.config import Config
 from evitrail_workers.interfaces.cli.output import note
+from evitrail_workers.streams.parts import checked_parts
 from evitrail_workers.streams.supervisor import REFUSED
 from evitrail_workers.streams.up_state import UpState
-from evitrail_workers.streams.worker import check_part, run_worker
+from evitrail_workers.streams.worker import run_worker
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "name", help="a stage, ingest, collector or http; a shard is named like dense.0"
+        "names",
+        nargs="+",
+        metavar="NAME",
+        help="a stage, a shard such as dense.0, ingest, collector or http; `stages` is every stage",
     )
 
 
 def run(arguments: Namespace, config: Config) -> None:
-    check_part(config.topology, arguments.name)
+    parts = checked_parts(config.topology, arguments.names)
     url, _ = redis_of(config)
     if url is None:
         raise InvalidInput("a worker needs Redis: set EVITRAIL_REDIS_URL, or run `evitrail up`")
-    _name_in_log(arguments.name)
-    if arguments.name == "http":
+    _name_in_log(" ".join(arguments.names))
+    if parts == ["http"]:
         _serve_http(config, url)
     else:
-        run_worker(config, url, arguments.name, perform=answering_calls(config, url))
+        run_worker(config, url, parts, perform=answering_calls(config, url))
 
 
 def supervised(config: Config, url: str, part: str, replicas: int) -> None:
@@ -49,7 +53,7 @@ def supervised(config: Config, url: str, part: str, replicas: int) -> None:
             has_keys = bool(config.topology.http.keys or current.topology.http.keys)
             _serve_http(current, url, needs_key=UpState(config.home).has_had_keys(has_keys))
         else:
-            run_worker(config, url, part, replicas, perform=answering_calls(config, url))
+            run_worker(config, url, [part], replicas, perform=answering_calls(config, url))
     except EvitrailError as error:
         note(f"evitrail: {part}: {error}")
         sys.exit(REFUSED)

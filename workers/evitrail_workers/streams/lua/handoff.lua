@@ -1,55 +1,47 @@
 #!lua flags=allow-oom
--- Applies a batch of hand-offs. Each writes its output, then acknowledges and deletes its input.
--- It does so only while that input is still the request's, so the first finisher wins, and late or
--- repeated work writes nothing.
+-- Applies a batch of hand-offs. Each deletes its input entry and writes its output, but only if that
+-- entry was still there. So the first finisher wins, and late or repeated work writes nothing.
 --
--- ARGV[1] is the batch as JSON. Its numbers are places in KEYS and ARGV.
--- A request's hash holds `caller` (whom to answer), `in:<stream>` (its entry there) and
--- `part:<stream>` (a finished part of a join). Once it is answered, it holds only `done` (its entry
--- in the reply stream).
+-- ARGV[1] is the batch: see `_Batch` in handoff_packer.py. Its numbers are places in KEYS and ARGV.
+-- While a request is under way, its key is a hash: `caller` (whom to answer), `at` (the streams and
+-- ids of its entries), `due` (when those are late) and `part:<stream>` (a finished part of a join).
+-- Once it is answered, its key is a string: the id of its entry in the reply stream.
 --
--- Returns the places of those that it left undone because their reply key is not a stream, the
--- number of requests in flight, and the length of the first `batch.backlogs` stage streams.
+-- Returns the places of those that it left undone because their reply key is not a stream. If it was
+-- given streams to count, the number of requests in flight and those streams' lengths follow.
 
 local call = redis.call
-local batch = cjson.decode(ARGV[1])
-local trace, due, sequence, dead = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local time = call('TIME')
-local now = time[1] * 1000 + time[2] / 1000
-local sent_at = string.format('%.3f', now)
-local traces, finished, unanswerable, replied = {}, {}, {}, {}
+local handoffs, counted, group, sent_at, limits = unpack(cmsgpack.unpack(ARGV[1]))
+local trace_length, state_ms, reply_length, reply_ms, oldest_reply, dead_length = unpack(limits)
+local trace, sequence, due = KEYS[1], KEYS[2], KEYS[3]
+local traces, deleted, unanswerable, replied = {}, {}, {}, {}
+-- A request's hash has `caller`, `at` and `due`, beside its parts.
+local OWN_FIELDS = 3
 
-local function whole(number) return string.format('%d', number) end
-
-local function discard(stream, entry)
-  finished[stream] = finished[stream] or {}
-  table.insert(finished[stream], entry)
-end
-
-local function is_current(handoff, source, state)
-  if handoff.lost then return call('HEXISTS', state, 'caller') == 1 end
-  if state and not handoff.caller then
-    return call('HGET', state, 'in:' .. source) == handoff.entry
-  end
-  -- An entry that is swept before any worker has read it is not pending.
-  local pending = redis.pcall('XPENDING', source, batch.group, handoff.entry, handoff.entry, 1)
-  return #pending == 1 or #call('XRANGE', source, handoff.entry, handoff.entry) == 1
-end
-
-local function can_reply(handoff)
-  local kind = replied[KEYS[handoff.reply]] and 'stream' or call('TYPE', KEYS[handoff.reply]).ok
+local function can_reply(stream)
+  local kind = replied[stream] and 'stream' or call('TYPE', stream).ok
   return kind == 'none' or kind == 'stream'
+end
+
+local function take(source, entry, is_from_caller)
+  local is_taken = call('XDEL', source, entry) == 1
+  -- A caller may trim its stream while a worker holds the event, and is answered all the same.
+  if is_from_caller and not is_taken then return call('XACK', source, group, entry) == 1 end
+  deleted[source] = deleted[source] or {}
+  table.insert(deleted[source], entry)
+  return is_taken
 end
 
 local function reply(handoff, result)
   local stream, fields = KEYS[handoff.reply], {'data', result}
   if handoff.tag then fields[3], fields[4] = 'tag', handoff.tag end
-  local entry = redis.pcall('XADD', stream, 'MAXLEN', '~', batch.reply_length, '*', unpack(fields))
+  if handoff.collection then fields[#fields + 1], fields[#fields + 2] = 'collection', handoff.collection end
+  local entry = redis.pcall('XADD', stream, 'MAXLEN', '~', reply_length, '*', unpack(fields))
   if type(entry) ~= 'string' then return nil end
   if not replied[stream] then
     replied[stream] = true
-    call('XTRIM', stream, 'MINID', whole(now - batch.reply_ms))
-    call('PEXPIRE', stream, batch.reply_ms)
+    call('XTRIM', stream, 'MINID', oldest_reply)
+    call('PEXPIRE', stream, reply_ms)
   end
   return entry
 end
@@ -57,14 +49,15 @@ end
 -- A resent event needs no work while its first copy is in flight, or its result can be read. That
 -- result goes to the end of its stream, for a caller who reads only new entries.
 local function is_repeat(handoff, state)
-  if call('EXISTS', state) == 0 then return false end
-  local answer = call('HGET', state, 'done')
-  if not answer or handoff.tag then return true end
+  local kind = call('TYPE', state).ok
+  if kind == 'none' then return false end
+  if kind == 'hash' or handoff.tag then return true end
+  local answer = call('GET', state)
   local entry = call('XRANGE', KEYS[handoff.reply], answer, answer)[1]
   local moved = entry and reply(handoff, entry[2][2])
   if moved then
     call('XDEL', KEYS[handoff.reply], answer)
-    call('HSET', state, 'done', moved)
+    call('SET', state, moved, 'KEEPTTL')
   else
     call('DEL', state)
   end
@@ -72,103 +65,100 @@ local function is_repeat(handoff, state)
 end
 
 local function send(handoff, state, fields)
-  for _, target in ipairs(handoff.to) do
-    local entry = call('XADD', KEYS[target], '*', 'sent_at', sent_at, unpack(fields))
-    call('HSET', state, 'in:' .. KEYS[target], entry)
+  local at = {}
+  for place, target in ipairs(handoff.to) do
+    at[place] = KEYS[target] .. ' ' .. call('XADD', KEYS[target], '*', 'sent_at', sent_at, unpack(fields))
   end
+  local changes = {'at', table.concat(at, ' '), 'due', handoff.due}
+  if handoff.caller then changes[5], changes[6] = 'caller', ARGV[handoff.caller] end
+  -- A new hash has no expiry.
+  if call('HSET', state, unpack(changes)) > 0 then call('PEXPIRE', state, state_ms) end
+  -- A later time can wait for the sweeper, which few requests ever meet.
+  if handoff.sooner then call('ZADD', due, handoff.due, handoff.key) end
 end
 
--- The last part to arrive sends the envelope that they all were given, with every part beside it.
-local function join(handoff, source, state)
-  local parts = {}
-  for _, name in ipairs(call('HKEYS', state)) do
-    if name:sub(1, 3) == 'in:' then
-      return call('HSET', state, 'part:' .. source, ARGV[handoff.payload])
+-- For the last part to arrive: the envelope that they all were given.
+local function given_to_all(handoff, source, state)
+  if redis.pcall('HLEN', state) ~= OWN_FIELDS + handoff.join - 1 then return nil end
+  local entry = call('XRANGE', source, handoff.entry, handoff.entry)[1]
+  return entry and entry[2][4]
+end
+
+local function join(handoff, source, state, given)
+  if not given then return call('HSET', state, 'part:' .. source, ARGV[handoff.payload]) end
+  local fields, parts = {'data', given, 'part:' .. source, ARGV[handoff.payload]}, {}
+  local found = call('HGETALL', state)
+  for at = 1, #found, 2 do
+    if found[at]:sub(1, 5) == 'part:' then
+      table.insert(parts, found[at])
+      table.insert(fields, found[at])
+      table.insert(fields, found[at + 1])
     end
-    if name:sub(1, 5) == 'part:' then table.insert(parts, name) end
   end
-  local given = call('XRANGE', source, handoff.entry, handoff.entry)[1]
-  -- If someone has deleted it, the sweeper finds the request lost.
-  if not given then return end
-  local fields = {'data', given[2][4], 'part:' .. source, ARGV[handoff.payload]}
-  for _, name in ipairs(parts) do
-    table.insert(fields, name)
-    table.insert(fields, call('HGET', state, name))
-    call('HDEL', state, name)
-  end
-  call('ZADD', due, whole(handoff.due), handoff.key)
+  if parts[1] then call('HDEL', state, unpack(parts)) end
   send(handoff, state, fields)
-end
-
-local function forward(handoff, state)
-  call('ZADD', due, whole(handoff.due), handoff.key)
-  if handoff.caller then
-    call('HSET', state, 'caller', ARGV[handoff.caller])
-    call('PEXPIRE', state, batch.state_ms)
-  end
-  send(handoff, state, {'data', ARGV[handoff.payload]})
-end
-
-local function forget(handoff, state)
-  for _, name in ipairs(call('HKEYS', state)) do
-    if name:sub(1, 3) == 'in:' then discard(name:sub(4), call('HGET', state, name)) end
-  end
-  call('DEL', state)
-  call('ZREM', due, handoff.key)
 end
 
 local function finish(handoff, state)
   local answer = handoff.reply and reply(handoff, ARGV[handoff.payload])
-  if state and not handoff.caller then forget(handoff, state) end
+  if not state then return end
+  if not handoff.caller then call('ZREM', due, handoff.key) end
   if answer and handoff.repeat_ms then
-    call('HSET', state, 'done', answer)
-    call('PEXPIRE', state, whole(handoff.repeat_ms))
+    call('SET', state, answer, 'PX', handoff.repeat_ms)
+  elseif not handoff.caller then
+    call('DEL', state)
   end
 end
 
-local function apply(handoff, source, state)
-  if handoff.caller and is_repeat(handoff, state) then return end
-  if handoff.dead then
-    call('XADD', dead, 'MAXLEN', '~', batch.dead_length, '*', 'data', ARGV[handoff.dead])
+-- Takes a lost request's entries, wherever they are, unless it has been answered meanwhile.
+local function take_all(state)
+  if redis.pcall('HEXISTS', state, 'caller') ~= 1 then return false end
+  for stream, entry in (call('HGET', state, 'at') or ''):gmatch('(%S+) (%S+)') do take(stream, entry) end
+  return true
+end
+
+local function apply(handoff, source, state, is_from_caller)
+  local given = handoff.join and given_to_all(handoff, source, state)
+  if handoff.lost then
+    if not take_all(state) then return end
+  elseif not take(source, handoff.entry, is_from_caller) or handoff.caller and is_repeat(handoff, state) then
+    return
   end
-  if handoff.to and not handoff.caller then call('HDEL', state, 'in:' .. source) end
+  if handoff.dead then
+    call('XADD', KEYS[handoff.dead[1]], 'MAXLEN', '~', dead_length, '*', 'data', ARGV[handoff.dead[2]])
+  end
   if handoff.join then
-    join(handoff, source, state)
+    join(handoff, source, state, given)
   elseif handoff.to then
-    forward(handoff, state)
+    send(handoff, state, {'data', ARGV[handoff.payload]})
   else
     finish(handoff, state)
   end
   for _, place in ipairs(handoff.traces or {}) do table.insert(traces, ARGV[place]) end
 end
 
-for place, handoff in ipairs(batch.handoffs) do
-  local source, state = KEYS[handoff.source], handoff.state and KEYS[handoff.state]
+for place, handoff in ipairs(handoffs) do
+  local state = handoff.state and KEYS[handoff.state]
   local is_from_caller = handoff.caller or not state
-  if not is_current(handoff, source, state) then
-    discard(source, handoff.entry)
-  elseif is_from_caller and handoff.reply and not can_reply(handoff) then
+  if is_from_caller and handoff.reply and not can_reply(KEYS[handoff.reply]) then
     table.insert(unanswerable, place - 1)
   else
-    apply(handoff, source, state)
-    if handoff.to or is_from_caller then discard(source, handoff.entry) end
+    apply(handoff, KEYS[handoff.source], state, is_from_caller)
   end
 end
 
-for stream, entries in pairs(finished) do
-  call('XACK', stream, batch.group, unpack(entries))
-  call('XDEL', stream, unpack(entries))
-end
+for stream, entries in pairs(deleted) do call('XACK', stream, group, unpack(entries)) end
 
 -- Entries are numbered, so that the collector can tell how many it missed.
-if #traces > 0 then
-  local before = call('INCRBY', sequence, #traces) - #traces
+if traces[1] then
+  local before = call('INCRBY', sequence, tostring(#traces)) - #traces
   for at, entry in ipairs(traces) do
-    call('XADD', trace, 'MAXLEN', '~', batch.trace_length, '*', 'data', entry, 'n', whole(before + at))
+    call('XADD', trace, 'MAXLEN', '~', trace_length, '*', 'data', entry, 'n', string.format('%d', before + at))
   end
-  if before == 0 then call('PEXPIRE', sequence, batch.state_ms) end
+  if before == 0 then call('PEXPIRE', sequence, state_ms) end
 end
 
-local answer = {unanswerable, call('ZCARD', due)}
-for at = 1, batch.backlogs do answer[2 + at] = call('XLEN', KEYS[4 + at]) end
+local answer = {unanswerable}
+if counted[1] then answer[2] = call('ZCARD', due) end
+for at, stream in ipairs(counted) do answer[2 + at] = call('XLEN', KEYS[stream]) end
 return answer
