@@ -1,4 +1,4 @@
-"""Searches every byte of a data folder."""
+"""Searches every byte of a data folder, and what is compressed in it."""
 
 import subprocess
 import sys
@@ -8,10 +8,14 @@ from tests.support.models import WordEmbedder
 
 # In a process of its own: closing a file here would end this process's SQLite locks on it.
 _SEARCH = """
-import contextlib, pathlib, sys
+import contextlib, pathlib, re, sys
+from evitrail.compression import zstd
 for path in sorted(pathlib.Path(sys.argv[1]).rglob("*")):
     with contextlib.suppress(OSError):
         content = path.read_bytes()
+        for frame in list(re.finditer(re.escape(bytes.fromhex("28b52ffd")), content)):
+            with contextlib.suppress(zstd.ZstdError):
+                content += zstd.ZstdDecompressor().decompress(content[frame.start() :][:200_000])
         if any(bytes.fromhex(each) in content for each in sys.argv[2:]):
             print(path.relative_to(sys.argv[1]))
 """

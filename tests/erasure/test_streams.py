@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 import redis
 from tests.erasure.searching import holding, kinds
-from tests.streams.deployed import KEYS, deployed
+from tests.streams.deployed import KEYS, PATIENT, deployed
 from tests.support.commands import Evitrail
 from tests.support.models import TINY
 from tests.support.servers import RedisServer, eventually
 
 from evitrail import Client
+from evitrail.compression import uncompressed
 
 DOCUMENTS = [
     {"id": "a", "title": "Qzxtitle", "text": "The tram hides qzxwalruses."},
@@ -64,6 +65,36 @@ def test_compact_while_serving_keeps_what_is_still_wanted(tmp_path, either_serve
         assert [reply["id"] for reply in running.replies("inbox")] == ["kept"]
         assert letters(cli) == ["A newer ferry."]
         running.assert_clean()
+
+
+def test_compact_covers_every_lane_and_compressed_results(tmp_path, redis_server):
+    with deployed(tmp_path, TINY | {"streams.lanes": 3}, redis_server.url) as running:
+        running.client.ingest(DOCUMENTS)
+        server = redis_server.client
+        lanes = [lane.keys for lane in running.monitor.lanes.values()]
+        for keys in lanes:
+            for asked in (
+                {"id": "quotes", "text": "tram"},
+                {"id": "asks", "text": "qzx ferry", "principals": ["user:ann"], **ONLY_B},
+                {"text": "qzxletter", "principals": ["user:ann"]},
+                {"id": "kept", "text": "ferry", **ONLY_B},
+            ):
+                server.xadd(keys.queries, {"accept": "zstd", "data": json.dumps(asked | PATIENT)})
+
+        def lengths():
+            replies = ("quotes", "asks", "kept")
+            streams = [[keys.dead, *map(keys.results, replies)] for keys in lanes]
+            return [list(map(server.xlen, each)) for each in streams]
+
+        eventually(lambda: lengths() == [[1, 1, 1, 1]] * 3)
+        [(_, fields)] = server.xrange(lanes[2].results("quotes"))
+        assert b"qzxwalruses" in uncompressed(fields[b"data"]) != fields[b"data"]
+        running.client.delete("a")
+        running.cli.configure(TINY)
+        running.cli.run("compact", "--principal", "user:ann")
+        assert lengths() == [[0, 0, 0, 1]] * 3
+        assert "qzx" not in str([server.xrange(keys.trace) for keys in lanes])
+        assert holding(running.cli.home, "qzx") == []
 
 
 def test_compact_after_up_was_killed_with_work_in_flight(tmp_path):

@@ -7,6 +7,7 @@ from tests.support.servers import RedisServer, eventually, free_port
 
 # A replica's first copy starts at once, instead of after 5 s.
 _QUICK_SYNC = ("--repl-diskless-sync-delay", "0")
+_CLUSTER = ("--cluster-enabled", "yes", "--cluster-require-full-coverage", "no")
 
 
 class Sentinel(RedisServer):
@@ -48,7 +49,7 @@ def cluster(folder, program=None):
     """Yields three primaries, each with a third of the slots."""
     with ExitStack() as servers:
         buses = [str(free_port()) for _ in range(3)]
-        options = ("--cluster-enabled", "yes", "--cluster-port")
+        options = (*_CLUSTER, "--cluster-port")
         nodes = [
             servers.enter_context(RedisServer(folder / bus, *options, bus, program=program))
             for bus in buses
@@ -59,6 +60,10 @@ def cluster(folder, program=None):
             node.client.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
         eventually(lambda: all(_is_in_cluster(node) for node in nodes), 60)
         yield nodes
+
+
+def url_of(nodes):
+    return "redis://" + ",".join(f"127.0.0.1:{node.port}" for node in nodes)
 
 
 @contextmanager
