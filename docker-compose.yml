@@ -1,7 +1,8 @@
-# Redis and one service per worker. See docs/operations.md.
+# Three containers: Redis, the stages of a query, and ingest. See docs/operations.md.
 #
-#   docker compose up --scale dense=3
-#   docker compose --profile gpu up --scale rerank=0
+#   docker compose up
+#   docker compose up --scale rerank=2
+#   docker compose --profile gpu up
 #   EVITRAIL_KEY=… docker compose --profile http up
 #
 # Workers get every variable in a .env file beside this one, such as those that the topology's
@@ -18,6 +19,7 @@ x-worker: &worker
   environment:
     # These outrank .env, whose values may be meant for commands on the host.
     EVITRAIL_REDIS_URL: redis://redis:6379
+    EVITRAIL_URL: ""
     EVITRAIL_HOME: /data
     EVITRAIL_MODELS: /models
     HF_HOME: /models/hub
@@ -63,56 +65,72 @@ services:
     volumes: ["redis:/data"]
     healthcheck: {test: [CMD, redis-cli, ping], interval: 2s}
 
+  stages:
+    <<: *worker
+    command: [evitrail, worker, stages]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, stages]}
+
+  ingest:
+    <<: *worker
+    command: [evitrail, worker, ingest, collector]
+    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, ingest, collector]}
+
+  # Each of these adds replicas of one pool, with `--scale NAME=N`.
   understanding:
     <<: *worker
+    scale: 0
     command: [evitrail, worker, understanding]
     healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, understanding]}
 
   lexical:
     <<: *worker
+    scale: 0
     command: [evitrail, worker, lexical]
     healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, lexical]}
 
   dense:
     <<: *worker
+    scale: 0
     command: [evitrail, worker, dense]
     healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, dense]}
 
   feedback:
     <<: *worker
+    scale: 0
     command: [evitrail, worker, feedback]
     healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, feedback]}
 
   fusion:
     <<: *worker
+    scale: 0
     command: [evitrail, worker, fusion]
     healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, fusion]}
 
   rerank:
     <<: *worker
+    scale: 0
     command: [evitrail, worker, rerank]
     healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, rerank]}
 
   selection:
     <<: *worker
+    scale: 0
     command: [evitrail, worker, selection]
     healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, selection]}
 
   assembly:
     <<: *worker
+    scale: 0
     command: [evitrail, worker, assembly]
     healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, assembly]}
 
-  ingest:
-    <<: *worker
-    command: [evitrail, worker, ingest]
-    healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, ingest]}
-
   collector:
     <<: *worker
+    scale: 0
     command: [evitrail, worker, collector]
     healthcheck: {<<: *check, test: [CMD, evitrail, status, --ready, collector]}
 
+  # With `workers.rerank.replicas: 0` in topology.yaml, `stages` leaves all reranking to this.
   rerank-gpu:
     <<: *worker
     profiles: [gpu]

@@ -11,12 +11,14 @@ from contextlib import ExitStack
 
 import pytest
 import yaml
+from tests.streams.deployed import PATIENT
 from tests.support.commands import ROOT, Evitrail
 from tests.support.models import TINY
 from tests.support.servers import eventually
 
 from evitrail import Client
 from evitrail_workers.config.config import Config
+from evitrail_workers.streams.parts import checked_parts
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 WORKERS = {
@@ -24,6 +26,7 @@ WORKERS = {
     for name, service in SERVICES.items()
     if "build" in service and "profiles" not in service
 }
+STARTED = ["stages", "ingest"]
 
 
 def configured(folder, env_file=None, **shell):
@@ -76,11 +79,17 @@ def test_a_hosts_folders_in_the_env_file_leave_the_data_in_its_volumes(tmp_path)
     assert services["ingest"]["environment"].items() >= in_image.items()
 
 
-def test_there_is_one_scalable_service_per_worker_of_the_topology():
+def test_three_containers_run_every_worker_once_and_each_pool_can_be_scaled(tmp_path):
     topology = Config.load(ROOT / "topology.yaml").topology
-    assert WORKERS.keys() == {name for name, pool in topology.pools.items() if pool.replicas}
-    for name, service in WORKERS.items():
-        assert service["command"] == ["evitrail", "worker", *topology.parts(name)]
+    pools = [name for name, pool in topology.pools.items() if pool.replicas]
+    services = configured(tmp_path)
+    started = [name for name in WORKERS if services[name].get("scale", 1)]
+    assert started == STARTED
+    names = [name for service in started for name in WORKERS[service]["command"][2:]]
+    assert sorted(checked_parts(topology, names)) == sorted(pools)
+    assert all(name in WORKERS[name]["command"] for name in pools)
+    for service in WORKERS.values():
+        assert service["healthcheck"]["test"][4:] == service["command"][2:]
         assert not {"ports", "container_name"} & service.keys()
     assert shlex.split(SERVICES["http"]["command"])[:3] == ["evitrail", "worker", "http"]
 
@@ -97,15 +106,23 @@ def test_the_image_copies_only_files_that_exist():
     )
 
 
-def test_the_service_commands_become_healthy_and_answer(tmp_path, redis_server):
-    cli = Evitrail(tmp_path, TINY, EVITRAIL_REDIS_URL=redis_server.url)
+def test_the_service_commands_become_healthy_answer_and_drain(tmp_path, redis_server):
+    settings = TINY | {"workers.dense.shards": 2, "streams.lanes": 2}
+    cli = Evitrail(tmp_path, settings, EVITRAIL_REDIS_URL=redis_server.url)
+    services = [WORKERS[name] for name in (*STARTED, "rerank")]
     with ExitStack() as running:
-        for service in (*WORKERS.values(), WORKERS["dense"]):
-            process = running.enter_context(cli.start(*service["command"][1:]))
+        processes = [running.enter_context(cli.start(*each["command"][1:])) for each in services]
+        for process in processes:
             running.callback(process.send_signal, signal.SIGTERM)
-        for service in WORKERS.values():
+        for service in services:
             check = service["healthcheck"]["test"][2:]
             eventually(lambda check=check: cli.run(*check, status=None).returncode == 0, 120)
         with Client(redis_server.url) as trail:
             trail.ingest([{"id": "a", "text": "otter census"}])
-            assert trail.ask("otter").evidence[0].doc_id == "a"
+            for result in (trail.ask("otter", **PATIENT) for _ in range(2)):
+                assert (result.status, result.evidence[0].doc_id) == ("ok", "a")
+        status = cli.json("status")
+        assert {beat["pid"] for beat in status["workers"]} == {each.pid for each in processes}
+        assert cli.json("stats")["requests"] == 2
+    assert [process.returncode for process in processes] == [0, 0, 0]
+    assert not redis_server.client.keys("*:workers")

@@ -17,8 +17,10 @@ from tests.support.commands import HANDBOOK, Evitrail
 from tests.support.models import TINY
 from tests.support.servers import eventually
 
+from evitrail import Client
 from evitrail.results import STAGES
 from evitrail_workers import Embedded
+from evitrail_workers.streams.lane_monitor import LaneMonitor
 
 
 def is_running(pid):
@@ -124,6 +126,35 @@ def test_status_names_the_bottleneck_and_a_missing_pool(obedient):
     assert status["problems"][0] == "selection has no worker"
     assert all("has been silent" in problem for problem in status["problems"][1:])
     assert {obedient.reply(id)["status"] for id in ids} == {"ok"}
+
+
+def test_a_stuck_stage_fails_its_probe_while_others_in_its_process_work(tmp_path, redis_server):
+    settings = everywhere(Obedient) | {"streams.stuck_ms": 1_000}
+    cli = Evitrail(tmp_path, settings, EVITRAIL_REDIS_URL=redis_server.url)
+    go = tmp_path / "go"
+    assert "dense has no lease" in cli.run("status", "--alive", "dense", status=1).stderr
+    assert "of its own" in cli.run("worker", "stages", "http", status=1).stderr
+    with cli.start("worker", "stages") as worker, Client(redis_server.url) as client:
+        try:
+            assert client.ask("a", **PATIENT).status == "ok"
+            stuck = client.submit({"text": f"rerank:await:{go}", **PATIENT})
+
+            def is_seen():
+                assert client.ask("others go on", profile="fast", **PATIENT).status == "ok"
+                beats = LaneMonitor(redis_server.client, "evitrail").workers()
+                return [beat.part for beat in beats if beat.stalled_ms > 1_000] == ["rerank"]
+
+            eventually(is_seen)
+            problem = cli.run("status", "--alive", "stages", status=1).stderr
+            assert problem.startswith(f"rerank (pid {worker.pid}")
+            go.touch()
+            assert stuck.result().status == "ok"
+            redis_server.stop()
+            assert "can't tell" in cli.run("status", "--alive", "stages").stderr
+        finally:
+            go.touch()
+            worker.terminate()
+    assert worker.returncode == 0
 
 
 def test_status_flags_a_worker_whose_settings_differ(obedient):

@@ -185,5 +185,5 @@ def _newcomers_do_without_the_first_lane(deployment):
     with Client(deployment.url) as client:
         assert client.ask("a new client, and a new worker", **PATIENT).status == "ok"
     status = deployment.cli.json("status", status=1)
-    assert [lane["is_up"] for lane in status["lanes"]] == [False, True, True] * 2
+    assert [lane["lane"] for lane in status["lanes"] if not lane["is_up"]] == [0, 5]
     assert status["problems"][0].startswith("lane 0 is down, and writes wait for it")

@@ -23,6 +23,7 @@ from evitrail_workers.retrievers.registry import index_shards
 from evitrail_workers.store.collections import Collections
 from evitrail_workers.store.erasure_schedule import ErasureFile
 from evitrail_workers.store.feedback import remove_principals
+from evitrail_workers.store.first_erasure import join_other_hosts
 from evitrail_workers.store.questions import erase_unused
 from evitrail_workers.store.request_log import open_log
 from evitrail_workers.store.snapshots import erase_snapshots
@@ -203,6 +204,8 @@ def erase_on_schedule(config: Config) -> None:
     """What `ErasureSchedule` runs in the background."""
     try:
         with closing(Collections(config.store_url)) as stores:
+            if join_other_hosts(config, stores.default):
+                return
             failures = Erasure(config, stores).run(always_rewrite=False).failures
     except (EvitrailError, OSError) as error:
         failures = [f"not erased: {error}"]

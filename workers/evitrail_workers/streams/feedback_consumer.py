@@ -67,7 +67,7 @@ class FeedbackConsumer(Follower):
 
     def give_up(self, entry: Entry, error: str) -> Handoff:
         handoff = self._answer(entry, rejected(NOT_STORED + error))
-        handoff.dead = entry.dead_letter(self.part, error)
+        handoff.dead = entry.timed_dead_letter(self.part, error)
         return handoff
 
     def _patiently(self, collection: str, events: list[tuple[Entry, Feedback]]) -> list[Handoff]:
@@ -120,5 +120,5 @@ class FeedbackConsumer(Follower):
             payload=wire.encode(receipt, wire.encoding_of(entry.data)),
         )
         if keep and receipt.error and not handoff.reply_to:
-            handoff.dead = entry.dead_letter(self.part, receipt.error)
+            handoff.dead = entry.timed_dead_letter(self.part, receipt.error)
         return handoff

@@ -70,6 +70,10 @@ class Entry(NamedTuple):
         fields = {name.decode(errors="replace"): value for name, value in self.fields.items()}
         return DeadLetter(worker, error, self.id, self.stream, extra | fields)
 
+    def timed_dead_letter(self, worker: str, error: str) -> DeadLetter:
+        """Of a write, which keeps its first time so that a requeue can't undo a later one."""
+        return self.dead_letter(worker, error, accepted=b"%d" % self.accepted_at)
+
 
 class ReplyAddress(Struct):
     """Kept in a request's state, so that it is answered even if its envelope is lost."""
