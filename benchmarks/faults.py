@@ -13,12 +13,17 @@ from tests.support.servers import RedisServer, eventually
 from benchmarks import traffic
 
 
-def queries(folder, *, fast=10_000, reranked=300, seed=1, every=1.0, program="redis-server"):
-    """a random worker is killed or frozen every few seconds"""
-    with (
-        RedisServer(folder / "redis", program=program) as server,
-        traffic.with_handbook(folder, storms.TOPOLOGY, server.url) as deployment,
-    ):
+def queries(
+    folder, *, fast=10_000, reranked=300, seed=1, every=1.0, lanes=1, program="redis-server"
+):
+    """a random worker is killed or frozen every few seconds; several lanes run on a Cluster"""
+    with ExitStack() as running:
+        if lanes > 1:
+            url = redis_setups.url_of(running.enter_context(redis_setups.cluster(folder, program)))
+        else:
+            url = running.enter_context(RedisServer(folder / "redis", program=program)).url
+        settings = storms.TOPOLOGY | {"streams.lanes": lanes}
+        deployment = running.enter_context(traffic.with_handbook(folder, settings, url))
         return storms.query_storm(deployment, fast, reranked, seed, every)
 
 

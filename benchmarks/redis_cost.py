@@ -1,6 +1,5 @@
 """What one query costs Redis, in this checkout and beside another. Linux only."""
 
-import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -22,7 +21,7 @@ def compare(folder, *, data="", cache="", other="", rate=40.0, callers=8, second
     checkouts = {"this": ROOT} | ({"other": Path(other).resolve()} if other else {})
     # The older checkout makes the store, since only the newer can open the other's.
     home = indexed(Path(data), Path(cache or folder / "cache"), [*checkouts.values()][-1])
-    texts = questions(Path(data))
+    texts = traffic.questions_of(Path(data))
 
     def steady(url):
         return traffic.open_loop(url, [(rate, seconds)], cycle(texts), **_FIELDS)
@@ -54,10 +53,6 @@ def indexed(data, cache, checkout=ROOT):
         cli.run("ingest", data.resolve() / "corpus.jsonl")
         done.touch()
     return cli.home
-
-
-def questions(data):
-    return [json.loads(line)["text"] for line in (data / "queries.jsonl").read_text().splitlines()]
 
 
 def _summary(rounds):

@@ -3,7 +3,8 @@
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
+from itertools import cycle, repeat
+from pathlib import Path
 
 from tests.streams.deployed import deployed
 from tests.streams.stand_ins import Obedient, Trivial, everywhere
@@ -65,15 +66,21 @@ def simulated(folder, *, seconds=8, count=16):
         return _scaling(deployment, count, seconds, repeat("rerank:sleep:0.1"))
 
 
-def overload(folder, *, home="", profile="fast", seconds=60, times=5.0):
-    """many times the capacity for a minute, with real models"""
-    running = traffic.with_real_models(folder, home, {"rerank.skip": False})
+def overload(folder, *, home="", profile="fast", seconds=60, times=5.0, data="", guard=1):
+    """many times the capacity for a minute, with real models; `data` is a BEIR set to ask from"""
+    settings = {"rerank.skip": False, "streams.guard_rerank": bool(guard)}
+    texts = cycle(traffic.questions_of(Path(data))) if data else None
+    running = traffic.with_real_models(folder, home, settings)
     with running as deployment, ThreadPoolExecutor() as threads:
         url, pids = deployment.url, traffic.processes(deployment)
-        peak = rate(closed_loop(url, 64 if profile == "fast" else 4, 7, profile=profile), 1, 7)
-        calm = traffic.open_loop(url, [(peak / 5, 4)], profile=profile)
+        readings = threads.submit(_readings, deployment, pids, 12)
+        callers = 64 if profile == "fast" else 4
+        peak = rate(closed_loop(url, callers, 12, texts, profile=profile), 2, 12)
+        at_peak = readings.result()["% of a core"]
+        calm = traffic.open_loop(url, [(peak / 5, 4)], texts, profile=profile)
         readings = threads.submit(_readings, deployment, pids, seconds)
-        answers = traffic.open_loop(url, [(times * peak, seconds), (peak / 5, 8)], profile=profile)
+        phases = [(times * peak, seconds), (peak / 5, 8)]
+        answers = traffic.open_loop(url, phases, texts, profile=profile)
         memory = readings.result()
     usual = percentile([each.ms for each in calm], 0.95)
     timely = [each for each in answers if each.ms <= 5_000]
@@ -93,6 +100,7 @@ def overload(folder, *, home="", profile="fast", seconds=60, times=5.0):
             for at in range(8)
         ],
         **memory,
+        "% of a core at the peak": at_peak,
     }
 
 

@@ -69,6 +69,10 @@ def with_handbook(folder, settings, url=None):
         yield deployment
 
 
+def questions_of(data):
+    return [json.loads(line)["text"] for line in (data / "queries.jsonl").read_text().splitlines()]
+
+
 def closed_loop(url, callers, seconds, texts=None, **fields):
     """Each caller asks again as soon as it has its answer."""
 

@@ -49,10 +49,11 @@ class Deployed:
         events = [{"text": text, **PATIENT, **fields} for text in texts]
         return list(self.client.send_all(events, concurrency))
 
-    def publish(self, text, **fields):
+    def publish(self, text, lane=None, **fields):
         """As a caller with no client library does. Returns the request's id."""
         event = {"id": uuid.uuid4().hex, "text": text, **PATIENT, **fields}
-        self.redis.xadd(KEYS.queries, {"data": json.dumps(event)})
+        client, keys = (lane.redis, lane.keys) if lane else (self.redis, KEYS)
+        client.xadd(keys.queries, {"data": json.dumps(event)})
         return event["id"]
 
     def replies(self, reply_to):

@@ -8,6 +8,7 @@ from tests.support.servers import RedisServer, eventually, free_port
 # A replica's first copy starts at once, instead of after 5 s.
 _QUICK_SYNC = ("--repl-diskless-sync-delay", "0")
 _CLUSTER = ("--cluster-enabled", "yes", "--cluster-require-full-coverage", "no")
+_QUICK_FAILOVER = ("--cluster-node-timeout", "3000")
 
 
 class Sentinel(RedisServer):
@@ -45,20 +46,30 @@ def sentinel(folder, program=None):
 
 
 @contextmanager
-def cluster(folder, program=None):
-    """Yields three primaries, each with a third of the slots."""
+def cluster(folder, program=None, replicas=0):
+    """Yields three primaries, each with a third of the slots, and then their replicas."""
     with ExitStack() as servers:
-        buses = [str(free_port()) for _ in range(3)]
-        options = (*_CLUSTER, "--cluster-port")
+        buses = [str(free_port()) for _ in range(3 * (1 + replicas))]
+        options = (
+            *_CLUSTER,
+            *_QUICK_SYNC,
+            *(_QUICK_FAILOVER if replicas else ()),
+            "--cluster-port",
+        )
         nodes = [
             servers.enter_context(RedisServer(folder / bus, *options, bus, program=program))
             for bus in buses
         ]
         for at, node in enumerate(nodes):
-            slots = (16384 * at // 3, 16384 * (at + 1) // 3 - 1)
-            node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", *slots)
+            if at < 3:
+                slots = (16384 * at // 3, 16384 * (at + 1) // 3 - 1)
+                node.client.execute_command("CLUSTER", "ADDSLOTSRANGE", *slots)
             node.client.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
         eventually(lambda: all(_is_in_cluster(node) for node in nodes), 60)
+        for at, node in enumerate(nodes[3:]):
+            primary = nodes[at % 3].client.execute_command("CLUSTER", "MYID")
+            node.client.execute_command("CLUSTER", "REPLICATE", primary)
+            eventually(lambda node=node: node.client.info().get("master_link_status") == "up")
         yield nodes
 
 

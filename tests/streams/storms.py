@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 
 import msgspec
-from tests.streams.deployed import KEYS
 from tests.support.commands import HANDBOOK
 from tests.support.models import TINY
 from tests.support.servers import eventually
@@ -75,16 +74,18 @@ def query_storm(deployment, fast, reranked, seed, every):
     asked = [(texts[at % len(texts)], profile) for at, profile in enumerate(profiles)]
     calm = {each: deployment.ask(each[0], profile=each[1], record=False) for each in set(asked)}
     assert {result.status for result in calm.values()} == {"ok"}
+    lanes = [*deployment.monitor.lanes.values()]
     with faults(deployment, seed, every) as tally:
-        replies = _Replies(deployment.redis)
+        replies = _Replies(lanes)
         for at, (text, profile) in enumerate(asked):
             replies.wait_for(at - _IN_FLIGHT)
+            lane = lanes[at % len(lanes)]
             deployment.publish(
-                text, id=str(at), reply_to="storm", profile=profile, deadline_ms=5000
+                text, lane, id=str(at), reply_to="storm", profile=profile, deadline_ms=5000
             )
         replies.wait_for(len(asked))
     deployment.assert_clean()
-    replies.read(block=None)
+    replies.read()
     eventually(lambda: deployment.pids("collector"), 60)
     stats = deployment.cli.json("stats")
     return {
@@ -126,22 +127,19 @@ def document_storm(deployment, server, count, seed, every, pause=0.0):
 
 
 class _Replies:
-    def __init__(self, client):
-        self._client, self._after, self.by_id = client, "0", defaultdict(list)
+    def __init__(self, lanes):
+        self._after, self.by_id = dict.fromkeys(lanes, b"0"), defaultdict(list)
 
-    def read(self, block):
-        for _, entries in self._client.xread({KEYS.results("storm"): self._after}, block=block):
-            self._after = entries[-1][0]
-            for _, fields in entries:
+    def read(self):
+        for lane, after in self._after.items():
+            for id, fields in lane.redis.xrange(lane.keys.results("storm"), b"(" + after):
+                self._after[lane] = id
                 result = msgspec.json.decode(fields[b"data"], type=Result)
                 self.by_id[result.id].append((result.status, _answer(result)))
 
     def wait_for(self, count):
-        for _ in range(600):
-            if len(self.by_id) >= count:
-                return
-            self.read(block=100)
-        raise AssertionError(f"only {len(self.by_id)} of {count} results came")
+        if len(self.by_id) < count:
+            eventually(lambda: self.read() or len(self.by_id) >= count, 60)
 
 
 def _answer(result):

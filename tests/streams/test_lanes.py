@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,11 +68,9 @@ def all_serve(deployment):
 
 def publish(deployment, lane, text):
     """As a caller with a Cluster client does. Returns what reads the results."""
-    client = deployment.monitor.lanes[lane].redis
-    id = uuid.uuid4().hex
-    client.xadd(KEYS[lane].queries, {"data": json.dumps({"id": id, "text": text, **PATIENT})})
-    stream = KEYS[lane].results(id)
-    return lambda: [json.loads(fields[b"data"]) for _, fields in client.xrange(stream)]
+    found = deployment.monitor.lanes[lane]
+    stream = found.keys.results(deployment.publish(text, found))
+    return lambda: [json.loads(fields[b"data"]) for _, fields in found.redis.xrange(stream)]
 
 
 def traced(deployment):
