@@ -5,6 +5,7 @@ import os
 import signal
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import redis
 from tests.support.commands import Evitrail
@@ -65,12 +66,16 @@ class Deployed:
         return only
 
     def pids(self, part=None):
-        """Of the ready workers that this deployment's supervisor started."""
+        """Of the ready workers that this deployment's supervisor started.
+
+        A worker that was killed for being stuck keeps its lease for a while, and is left out.
+        """
         with suppress(redis.RedisError, Unavailable):
             return {
                 beat.pid
                 for beat in self.monitor.workers()
                 if beat.ready and beat.parent == self.supervisor.pid and part in (None, beat.part)
+                if is_running(beat.pid)
             }
         return set()
 
@@ -98,6 +103,13 @@ class Deployed:
             eventually(lambda: not self.leftovers())
         assert self.leftovers() == []
         assert "Traceback" not in self.log, self.log
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
 
 
 def _leftovers(lane):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from tests.streams.deployed import KEYS, PATIENT, deployed
+from tests.streams.deployed import KEYS, PATIENT, deployed, is_running
 from tests.streams.stand_ins import Obedient, everywhere
 from tests.support.commands import HANDBOOK, Evitrail
 from tests.support.models import TINY
@@ -21,13 +21,6 @@ from evitrail import Client
 from evitrail.results import STAGES
 from evitrail_workers import Embedded
 from evitrail_workers.streams.lane_monitor import LaneMonitor
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])

@@ -48,6 +48,11 @@ def watching() -> Iterator[None]:
             _quiet_from.pop(own, None)
 
 
+def is_watched() -> bool:
+    """Whether the calling thread is at a piece of work."""
+    return threading.get_ident() in _quiet_from
+
+
 def stalled_seconds(thread: int | None = None) -> float:
     """Of that thread, or else of the one that has been stalled longest."""
     now = time.monotonic()

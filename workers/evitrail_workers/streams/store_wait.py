@@ -36,6 +36,6 @@ class StoreWait:
         now = time.monotonic()
         was_long = now - self._began_at.pop(thread, now) > _NOTICEABLE_SECONDS
         # Another thread's quick statements say nothing about the entry in hand.
-        if was_long or thread is threading.main_thread():
+        if was_long or watchdog.is_watched():
             watchdog.feed()
         watchdog.waits.discard(thread)
