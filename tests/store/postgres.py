@@ -26,7 +26,8 @@ def pgbouncer():
 
 
 class PostgresServer:
-    def __init__(self):
+    def __init__(self, fsync="off"):
+        self._fsync = fsync
         # Not pytest's folder, which the server's own user may not enter.
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="postgres-")), free_port()
         self._numbers, self._as_user = itertools.count(), {}
@@ -36,9 +37,8 @@ class PostgresServer:
             os.chown(self.folder, user.pw_uid, user.pw_gid)
 
     def start(self):
-        options = (
-            f"-h 127.0.0.1 -p {self.port} -k {self.folder} -c fsync=off -c max_connections=200"
-        )
+        options = f"-h 127.0.0.1 -p {self.port} -k {self.folder}"
+        options += f" -c fsync={self._fsync} -c max_connections=200"
         self._run("pg_ctl", "start", "--wait", "-D", "data", "-l", "log", "-o", options)
 
     def stop(self):

@@ -36,6 +36,8 @@ _HOUR_MS = 3_600_000
 # Even with nothing pending, now and then: to remove stale consumers and old entries, and to notice
 # a failover.
 _TIDY_EVERY_BEATS = 4
+# With more workers than this, each reads the others' beats less often, or the cost is quadratic.
+_WORKERS_READ_PER_BEAT = 50
 
 
 class Heartbeat:
@@ -136,7 +138,7 @@ class Heartbeat:
         )
         consumer.shedder.forget_absences()
         self._is_topology_stored = False
-        self._send_beat(connection, tidies=True)
+        self._send_beat(connection, tidies=True, reads_beats=True)
         self.connection = connection
         self.has_connected.set()
 
@@ -146,7 +148,8 @@ class Heartbeat:
                 return
             self.consumer.flush(connection)
             tidies = beats % _TIDY_EVERY_BEATS == 0
-            pending = self._send_beat(connection, tidies)
+            reads_beats = beats % (1 + len(self._workers) // _WORKERS_READ_PER_BEAT) == 0
+            pending = self._send_beat(connection, tidies, reads_beats)
             self.consumer.group_has_pending = pending > 0
             if pending or tidies:
                 self.consumer.should_claim = True
@@ -170,20 +173,21 @@ class Heartbeat:
             until_due_ms = max(connection.next_due - clock(), _SHORTEST_SLEEP_MS)
             connection.wakeup.wait(min(left, until_due_ms / 1000))
 
-    def _send_beat(self, connection: WorkerConnection, tidies: bool) -> int:
+    def _send_beat(self, connection: WorkerConnection, tidies: bool, reads_beats: bool) -> int:
         """Returns how many entries of the consumer's stream some worker holds."""
         consumer = self.consumer
         self._next_beat_at = time.monotonic() + connection.beat_seconds
         consumer.describe(self.beat)
         self._describe_resources()
         connection.forget_due_times()
-        arguments = self._arguments(tidies)
+        arguments = self._arguments(tidies, reads_beats)
         sent_at = wall_clock()
         answer = connection.run("heartbeat", self._script_keys(connection), arguments)
         at, beats, next_due, pending, self._is_topology_stored, lanes, in_flight, *backlogs = answer
         consumer.clock.correct(sent_at, milliseconds(at), wall_clock())
-        self._workers = live_workers(pairs(beats), consumer.clock())
-        consumer.shedder.observe(self._workers.values())
+        if reads_beats:
+            self._workers = live_workers(pairs(beats), consumer.clock())
+            consumer.shedder.observe(self._workers.values())
         consumer.shedder.count(in_flight, backlogs)
         connection.wake_at(float(next_due))
         self._follow_lanes(lanes_in(lanes))
@@ -206,7 +210,7 @@ class Heartbeat:
         fixed += [keys.lanes, keys.open]
         return [*fixed, keys.trace, keys.dead, keys.documents, *connection.stage_streams]
 
-    def _arguments(self, tidies: bool) -> list[bytes | str | int]:
+    def _arguments(self, tidies: bool, reads_beats: bool) -> list[bytes | str | int]:
         topology = self.consumer.topology
         hours = [topology.streams.trace_hours, topology.streams.dead_hours] if tidies else []
         return [
@@ -217,6 +221,7 @@ class Heartbeat:
             self.consumer.stream,
             "" if self._is_topology_stored else _published(topology),
             self._follow_lanes(1),
+            int(reads_beats),
             *(int(age * _HOUR_MS) for age in hours),
         ]
 

@@ -3,8 +3,8 @@
 -- KEYS: workers, due, sequence, topology, lanes, open, trace, dead, documents, then the stage streams
 -- in order.
 -- ARGV: name, beat, lease in ms, group, this worker's stream and its topology (either may be empty),
--- the number of lanes that it knows of, then the ages of trace and dead entries in ms. Without those
--- two, it leaves out the chores.
+-- the number of lanes that it knows of, 1 if it wants all workers' beats, then the ages of trace and
+-- dead entries in ms. Without those two, it leaves out the chores.
 
 local call = redis.call
 local workers, due, sequence, topology, lanes, open, trace, dead = unpack(KEYS)
@@ -14,7 +14,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local day = 86400000
 local FIRST_STAGE = 10
 
-if ARGV[8] then
+if ARGV[9] then
   local kinds = {'hash', 'zset', 'string', 'string', 'string', 'string'}
   for at, key in ipairs(KEYS) do
     local kind, needed = call('TYPE', key).ok, kinds[at] or 'stream'
@@ -25,15 +25,15 @@ if ARGV[8] then
   call('PEXPIRE', topology, day)
   call('PEXPIRE', sequence, 30 * day)
   call('PEXPIRE', due, day)
-  call('XTRIM', trace, 'MINID', string.format('%d', math.max(0, now - ARGV[8])))
-  call('XTRIM', dead, 'MINID', string.format('%d', math.max(0, now - ARGV[9])))
+  call('XTRIM', trace, 'MINID', string.format('%d', math.max(0, now - ARGV[9])))
+  call('XTRIM', dead, 'MINID', string.format('%d', math.max(0, now - ARGV[10])))
 end
 
 -- The beat is a JSON object, to which the lease's end is added.
 local beat = ARGV[2]:sub(1, -2) .. string.format(',"expires_at":%d}', now + lease)
-if call('HSET', workers, ARGV[1], beat) == 1 or ARGV[8] then call('PEXPIRE', workers, day) end
+if call('HSET', workers, ARGV[1], beat) == 1 or ARGV[9] then call('PEXPIRE', workers, day) end
 call('SET', open, '', 'PX', lease)
-local beats = call('HGETALL', workers)
+local beats = ARGV[8] == '1' and call('HGETALL', workers) or {}
 for at = 1, #beats, 2 do
   if tonumber(beats[at + 1]:match('"expires_at":(%d+)}$') or 0) < now then call('HDEL', workers, beats[at]) end
 end
