@@ -65,7 +65,7 @@ def quality(arguments):
         foreign = [query["text"] for query in sets.judged_queries(other)[0]]
         labels = sets.judged_queries(folder)[1]
         with opened(folder, arguments.work) as trail:
-            ids = [record.id for record, _ in trail.documents()]
+            ids = [record.id for record in trail.all_documents()]
             for marks, queries in splits(folder):
                 draw = random.Random(0)
                 wanted = {id for query in queries for id in labels[query["_id"]]}
@@ -127,7 +127,7 @@ def scale(arguments):
         embedder = Synthetic(vectors, centre_of(trail.store, generation))
         questions = {question_id(text): text for text in map("question {}".format, range(EVENTS))}
         embed_new(trail.store, generation, questions, lambda: embedder)
-        ids = [record.id for record, _ in trail.documents()]
+        ids = [record.id for record in trail.all_documents()]
         draw = random.Random(0)
         events = [
             {"query": text, "doc_id": draw.choice(ids), "useful": True}

@@ -66,9 +66,9 @@ def main():
     sizes = Counter(questions.values())
     topics = sorted(topic for topic, size in sizes.items() if size >= FEWEST_QUESTIONS)
     with Embedded(home=arguments.work) as trail:
-        if not next(trail.documents(), None):
+        if not trail.documents().documents:
             trail.ingest(corpus)
-        if {record.id for record, _ in trail.documents()} != documents.keys():
+        if {record.id for record in trail.all_documents()} != documents.keys():
             parser.error(f"{arguments.work} holds another corpus")
     found = 0
     for seed in range(arguments.trials):

@@ -41,6 +41,9 @@ _BATCH_FEEDBACK = 500
 class BaseClient(Operations, ABC):
     """The blocking methods of `Client` and `Embedded`. One client serves any number of threads."""
 
+    # Whether a server's key confines it.
+    has_key = False
+
     @abstractmethod
     def open(self) -> None:
         """Gets ready for queries and writes, or raises the reason why they would fail."""

@@ -1,7 +1,8 @@
 """A call of a named operation, and its answer. Every transport carries the same ones."""
 
+import copy
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +11,7 @@ from evitrail import wire
 from evitrail.errors import EvitrailError, Forbidden, InvalidInput, NotFound, Unavailable
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 # The narrowest first.
 _ERRORS = {each.__name__: each for each in (NotFound, InvalidInput, Forbidden, Unavailable)}
@@ -21,8 +23,13 @@ class Call(Generic[T]):
         self.name = name
         self.gives = gives
         self.arguments = {key: value for key, value in arguments.items() if value is not None}
-        # Runs in the caller's process, on the answer.
-        self.check: Callable[[T], None] = lambda answer: None
+        self.finish: Callable[[Any], T] = lambda answer: answer
+
+    def then(self, finish: Callable[[T], U]) -> "Call[U]":
+        """The same call, whose answer goes through `finish` in the caller's process."""
+        call = cast(Call[U], copy.copy(self))
+        call.finish = finish
+        return call
 
     def encode(self) -> bytes:
         with wire.refusing(f"arguments of {self.name}"):

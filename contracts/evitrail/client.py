@@ -27,7 +27,7 @@ from evitrail.documents import Document, Receipt
 from evitrail.feedback import FeedbackEvents, FeedbackReceipt
 from evitrail.operations import PAGE_DOCUMENTS, Operations
 from evitrail.results import Result
-from evitrail.transport import transport_for
+from evitrail.transport import transport_for, with_defaults
 
 T = TypeVar("T")
 
@@ -51,6 +51,8 @@ class AsyncClient(Operations):
         """
         self.collection_name = check_collection(collection)
         self.query_settings = dict(settings or {})
+        url, key = with_defaults(url, key)
+        self.has_key = key is not None
         self._transport = transport_for(url, key, name)
         self._is_view = False
 
@@ -89,9 +91,7 @@ class AsyncClient(Operations):
         return upload.receipts()
 
     async def perform(self, call: Call[T]) -> T:
-        answer = await self._transport.perform(call, self.collection_name)
-        call.check(answer)
-        return answer
+        return call.finish(await self._transport.perform(call, self.collection_name))
 
     async def all_documents(self, **conditions: Any) -> AsyncIterator[ListedDocument]:
         page = None
@@ -140,6 +140,7 @@ class Client(BaseClient):
         )
         self.collection_name = self._client.collection_name
         self.query_settings = self._client.query_settings
+        self.has_key = self._client.has_key
         self._thread = _LoopThread()
         self._is_view = False
 

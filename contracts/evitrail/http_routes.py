@@ -10,7 +10,6 @@ import msgspec
 from evitrail import wire
 from evitrail.calls import Call
 from evitrail.collection_names import DEFAULT_COLLECTION
-from evitrail.errors import InvalidInput
 
 READ_SECONDS = 60
 WRITE_SECONDS = 600
@@ -49,10 +48,8 @@ def request_for(call: Call[Any]) -> HttpRequest:
         return HttpRequest("POST", path, body=_json(call.arguments), seconds=None)
 
 
-def segment(text: object) -> str:
+def segment(text: str) -> str:
     """Text as one part of a path. Even its dots are escaped, so that `..` doesn't climb."""
-    if not isinstance(text, str) or not text:
-        raise InvalidInput("an id is a string that is not empty")
     return quote(text, safe="").replace(".", "%2E")
 
 
@@ -66,12 +63,12 @@ def _upload(arguments: Arguments) -> HttpRequest:
     data = arguments.pop("data")
     reading = arguments.pop("reading", {})
     parameters = _parameters(arguments | reading)
-    return HttpRequest("PUT", path, parameters, data, "application/octet-stream")
+    return HttpRequest("PUT", path, parameters, data, "application/octet-stream", seconds=None)
 
 
 def _naming(path: str, arguments: Arguments, name: str = "id") -> str:
     """Moves an argument into the path."""
-    return f"{path}/{segment(arguments.pop(name, None))}"
+    return f"{path}/{segment(arguments.pop(name))}"
 
 
 def _parameters(arguments: Arguments) -> list[tuple[str, str]]:
@@ -100,10 +97,17 @@ _ROUTES: dict[str, Callable[[Arguments], HttpRequest]] = {
         "PATCH", _naming("/documents", stated), body=_json(stated)
     ),
     "delete_where": lambda stated: HttpRequest(
-        "POST", "/deletions", body=_json(stated), is_repeatable=stated["dry_run"] is True
+        "POST",
+        "/deletions",
+        body=_json(stated),
+        is_repeatable=stated["dry_run"] is True,
+        seconds=None,
     ),
     "export_page": lambda stated: _get("/export", stated),
     "collections": lambda stated: _get("/collections", stated, is_per_collection=False),
+    "add_collection": lambda stated: HttpRequest(
+        "PUT", _naming("/collections", stated, "name"), is_per_collection=False
+    ),
     "drop_collection": lambda stated: HttpRequest(
         "DELETE", _naming("/collections", stated, "name"), is_per_collection=False
     ),

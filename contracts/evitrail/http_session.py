@@ -3,9 +3,10 @@
 import asyncio
 import random
 import re
-import time
+from asyncio import sleep
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from time import monotonic
 from urllib.parse import urlencode, urlsplit
 
 import httpx2
@@ -44,7 +45,7 @@ class HttpSession:
         self, request: HttpRequest, collection: str, patience: float = PATIENCE_SECONDS
     ) -> httpx2.Response:
         """The last response. Raises `Unavailable` if there was none."""
-        give_up_at = time.monotonic() + patience
+        give_up_at = monotonic() + patience
         attempts = 0
         while True:
             attempts += 1
@@ -62,9 +63,9 @@ class HttpSession:
                 wait = max(backoff, retry_after(response) or 0) if may_repeat else 0
             # Callers that were refused together must not all come back together.
             wait *= random.uniform(1, 1.25)
-            if not may_repeat or time.monotonic() + wait > give_up_at:
+            if not may_repeat or monotonic() + wait > give_up_at:
                 break
-            await asyncio.sleep(wait)
+            await sleep(wait)
         if isinstance(outcome, Unavailable):
             raise outcome
         return outcome

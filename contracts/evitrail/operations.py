@@ -14,6 +14,8 @@ import msgspec
 
 from evitrail import wire
 from evitrail.calls import Call
+from evitrail.collection_names import check_collection
+from evitrail.collections import CollectionInfo, CollectionList
 from evitrail.corpus import (
     Deletion,
     DocumentPage,
@@ -108,15 +110,13 @@ class Operations:
         call = Call(
             "upload",
             Uploaded,
-            id=id,
+            id=_id(id),
             data=_content(file),
             acl=acl,
             metadata=wire.plain(metadata, "metadata"),
             reading=msgspec.to_builtins(options) or None,
         )
-        if check:
-            call.check = _all_stored
-        return call
+        return call.then(_all_stored) if check else call
 
     @operation
     def document(
@@ -132,7 +132,12 @@ class Operations:
         With `principals`, a document that they may not read is not found either.
         """
         return Call(
-            "document", StoredDocument, id=id, start=start, length=length, principals=principals
+            "document",
+            StoredDocument,
+            id=_id(id),
+            start=start,
+            length=length,
+            principals=principals,
         )
 
     @operation
@@ -165,7 +170,11 @@ class Operations:
     ) -> Call[Receipt]:
         """Sets these fields of a document's metadata, and removes those that are None."""
         return Call(
-            "update", Receipt, id=id, metadata=wire.plain(metadata, "metadata"), version=version
+            "update",
+            Receipt,
+            id=_id(id),
+            metadata=wire.plain(metadata, "metadata"),
+            version=version,
         )
 
     @operation
@@ -177,6 +186,28 @@ class Operations:
     def export_page(self, cursor: str | None = None) -> Call[ExportPage]:
         """The next few megabytes of `export`, for a caller that must be able to resume."""
         return Call("export_page", ExportPage, cursor=cursor)
+
+    @operation
+    def collections(self) -> Call[list[CollectionInfo]]:
+        """Those that the caller may use."""
+        return Call("collections", CollectionList).then(lambda listed: listed.collections)
+
+    @operation
+    def add_collection(self, name: str) -> Call[CollectionInfo]:
+        """Makes an empty collection, unless it is there. A first write also makes one."""
+        return Call("add_collection", CollectionInfo, name=check_collection(name))
+
+    @operation
+    def drop_collection(self, name: str) -> Call[CollectionInfo]:
+        """Removes a collection with its documents, feedback and logged requests."""
+        return Call("drop_collection", CollectionInfo, name=check_collection(name))
+
+
+def _id(id: object) -> str:
+    """An empty one would name another route."""
+    if not isinstance(id, str) or not id:
+        raise InvalidInput("an id is a string that is not empty")
+    return id
 
 
 def _query(
@@ -198,6 +229,7 @@ def _content(file: File) -> bytes:
     return bytes(data)
 
 
-def _all_stored(uploaded: Uploaded) -> None:
+def _all_stored(uploaded: Uploaded) -> Uploaded:
     if uploaded.error:
         raise NotStored(uploaded.receipts)
+    return uploaded

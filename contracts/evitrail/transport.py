@@ -38,16 +38,17 @@ class Transport(Protocol):
     async def perform(self, call: Call[T], collection: str) -> T: ...
 
 
-def transport_for(url: str | None, key: str | None, name: str) -> Transport:
-    """Imports only the library that the URL needs.
+def with_defaults(url: str | None, key: str | None) -> tuple[str, str | None]:
+    """A stated URL never gets the environment's key, which may be for another host or role."""
+    if url:
+        return url, key
+    if url := os.environ.get(URL_VARIABLE):
+        return url, (os.environ.get(KEY_VARIABLE) or None) if key is None else key
+    return os.environ.get("EVITRAIL_REDIS_URL") or "redis://localhost:6379", key
 
-    A stated URL is never sent the environment's key, which may be another host's or an operator's.
-    """
-    if not url and os.environ.get(URL_VARIABLE):
-        url = os.environ[URL_VARIABLE]
-        if key is None:
-            key = os.environ.get(KEY_VARIABLE) or None
-    url = url or os.environ.get("EVITRAIL_REDIS_URL") or "redis://localhost:6379"
+
+def transport_for(url: str, key: str | None, name: str) -> Transport:
+    """Imports only the library that the URL needs."""
     if is_http(url):
         from evitrail.http_transport import HttpTransport
 

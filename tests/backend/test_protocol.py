@@ -77,10 +77,9 @@ def test_a_file_that_left_a_restricted_folder_is_held(backend, folder):
     assert readable(backend, folder, "all") == {"a.md"}
 
 
-@pytest.mark.parametrize("backend", ["embedded", "beside_up"], indirect=True)
 def test_documents_and_requests_can_be_read_back(backend):
     backend.ingest([{"id": "kb/otters", "title": "Census", "text": "Ninety otters."}])
-    assert [(record.id, chunks) for record, chunks in backend.documents("census")] == [
+    assert [(each.id, each.chunk_count) for each in backend.all_documents(search="census")] == [
         ("kb/otters", 1)
     ]
     assert backend.document("kb/otters").text == "Ninety otters."
@@ -96,14 +95,14 @@ def test_an_acl_that_is_not_a_list_of_tags_stores_nothing(trail, acl):
     save("kb/a.md")
     with pytest.raises(InvalidInput, match="acl"):
         trail.sync("kb", acl=acl)
-    assert list(trail.documents()) == []
+    assert trail.documents().documents == []
 
 
 def test_a_misspelt_option_stores_nothing(trail):
     save("kb/a.md")
     with pytest.raises(TypeError, match="acls"):
         trail.sync("kb", acls=["board"])
-    assert list(trail.documents()) == []
+    assert trail.documents().documents == []
 
 
 def test_a_sync_from_python_prints_nothing(trail, capsys):

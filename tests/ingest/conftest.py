@@ -1,8 +1,6 @@
 import pytest
-from tests.store.searching import store_of
 
 from evitrail_workers.interfaces.cli import main
-from evitrail_workers.store.reads import listing
 
 
 @pytest.fixture
@@ -21,4 +19,4 @@ def ingest(cli, capsys):
 @pytest.fixture
 def acls(trail):
     """Each live document's permissions."""
-    return lambda: {record.id: record.acl for record, _ in listing(store_of(trail))}
+    return lambda: {each.id: each.acl for each in trail.all_documents()}

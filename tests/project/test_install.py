@@ -6,9 +6,11 @@ import subprocess
 import sys
 
 import pytest
+from tests.interfaces.serving import DOCUMENTS, keyed, secret_of, serving
 from tests.support.commands import HANDBOOK, ROOT
 
 UV = [sys.executable, "-m", "uv", "--quiet"]
+CLIENT = ROOT / "contracts"
 
 
 def as_wheel(folder):
@@ -46,6 +48,34 @@ def test_ingest_and_ask_work_with_no_torch(tmp_path, package):
         subprocess.check_output([evitrail, "ask", "How do returns work?", "--json"])
     )
     assert "green light" in result["evidence"][0]["text"]
+
+
+def test_the_client_alone_is_small_and_asks_through_a_key(tmp_path, cli):
+    environment = tmp_path / "environment"
+    subprocess.run([*UV, "venv", "--python", sys.executable, environment], check=True)
+
+    def python(code, *arguments):
+        command = [environment / "bin" / "python", "-I", "-c", code, *arguments]
+        return subprocess.check_output(command, text=True)
+
+    options = ["--python", environment, "--compile-bytecode", "-c", ROOT / "constraints.txt"]
+    subprocess.run([*UV, "pip", "install", *options, CLIENT], check=True)
+    [packages] = environment.glob("lib/*/site-packages")
+    assert sum(file.stat().st_size for file in packages.rglob("*")) < 20_000_000
+    ask = (
+        "import sys, evitrail; client = evitrail.Client(sys.argv[1], key=sys.argv[2]);"
+        "print(*(item.doc_id for item in client.ask('canteen', deadline_ms=60_000).evidence))"
+    )
+    cli.configure(keyed())
+    with serving(cli) as server:
+        assert python(ask, server.store(DOCUMENTS).url, secret_of("staff")).split()[0] == "p"
+    assert python("import evitrail; print(evitrail.Client('redis://h').ask(' ').status)")
+
+
+def test_the_clients_dependencies_have_wheels_for_windows():
+    windows = ["--python-platform", "windows", "--only-binary", ":all:", "--python", sys.executable]
+    command = [sys.executable, "-m", "uv", "pip", "compile", CLIENT / "pyproject.toml", *windows]
+    assert "httpx2==" in subprocess.check_output(command, text=True)
 
 
 @pytest.mark.parametrize("python", ["3.11", "3.13"])

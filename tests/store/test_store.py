@@ -10,7 +10,7 @@ from evitrail.documents import NotStored, parse_document
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers import database
 from evitrail_workers.store import tables
-from evitrail_workers.store.reads import listing, load_records
+from evitrail_workers.store.reads import load_records
 from evitrail_workers.store.store import Store
 from tests.store.searching import MoodyEmbedder, ask, bm25, ingestor_of, retrieved, store_of, texts
 from tests.support.models import WordEmbedder, named
@@ -164,7 +164,7 @@ def test_odd_ids_and_values_survive(replica):
     trail.ingest({"id": id, "text": f"word {n}", "metadata": metadata} for n, id in enumerate(ids))
     found = {each.doc_id: each.metadata for each in ask(trail, "word").evidence}
     assert found == dict.fromkeys(ids, metadata)
-    assert [record.id for record, _ in listing(store_of(trail), "É/")] == ["é/😀"]
+    assert [record.id for record in trail.all_documents(search="É/")] == ["é/😀"]
     assert load_records(store_of(trail), ["\0"])["\0"].deleted
 
 

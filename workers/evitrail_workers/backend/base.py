@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from evitrail.base_client import BaseClient
 from evitrail.calls import Call
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.documents import Document, Receipt
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail.explanations import Explanation
@@ -26,7 +27,7 @@ from evitrail_workers.config.config import Config
 from evitrail_workers.streams.monitor import Monitor, Status
 
 if TYPE_CHECKING:
-    from evitrail_workers.diagnosis.drafts.draft import Draft
+    from evitrail_workers.diagnosis.drafts.draft import Drafted
     from evitrail_workers.diagnosis.gaps.report import GapReport
     from evitrail_workers.diagnosis.replay.report import ReplayReport
     from evitrail_workers.ingest.sync.report import SyncReport
@@ -68,15 +69,20 @@ class Backend(BaseClient):
     @abstractmethod
     def collection(self, name: str) -> Self: ...
 
-    def perform(self, call: Call[T]) -> T:
+    def perform(self, call: Call[T], **local: Any) -> T:
+        """`local` arguments, which tell of progress, count only where it runs in this process."""
         if self.reaches_store:
             # As another process would get them, so that each accepts the same arguments.
             arguments = operations.decode(call.encode()).arguments
-            answer = operations.run(self, call.name, arguments)
+            answer = operations.run(self, call.name, arguments, **local)
         else:
             answer = self._perform_elsewhere(call)
-        call.check(answer)
-        return answer
+        return call.finish(answer)
+
+    @property
+    def stated_settings(self) -> dict[str, Any]:
+        """The overrides that an operation elsewhere is given. The name only says where that is."""
+        return {key: value for key, value in self.config.overrides.items() if key != "name"}
 
     def _perform_elsewhere(self, call: Call[T]) -> T:
         raise NotImplementedError
@@ -114,7 +120,7 @@ class Backend(BaseClient):
 
         stated = SyncOptions(paths=paths, **options)
         # Before the catalog, since only workers that have started can say which store is theirs.
-        require_acl = self.topology.corpus.require_acl
+        require_acl = self.requires_acl
         syncer = Syncer(stated, self.catalog, self.config.home)
         loading = (self.catalog, stated.observer, self.batch_characters)
         if stated.dry_run:
@@ -123,19 +129,11 @@ class Backend(BaseClient):
         new_load = partial(Load, self, *loading)
         return syncer.watch(new_load) if stated.watch else syncer.once(new_load())
 
+    @property
+    def requires_acl(self) -> bool:
+        return self.topology.corpus.require_acl
+
     # Read.
-
-    def documents(self, search: str = "") -> Iterator[tuple["Record", int]]:  # type: ignore[override]
-        """Live documents whose id or title holds `search`, each with its number of chunks."""
-        from evitrail_workers.store.reads import listing
-
-        return listing(self.store, search)
-
-    def document(self, id: str) -> Document:  # type: ignore[override]
-        """With its text. An id that was never stored has none."""
-        from evitrail_workers.store.reads import load_documents
-
-        return load_documents(self.store, [id])[0]
 
     def chunks(self, id: str) -> list["Chunk"]:
         """A document's chunks in the serving generation, in order."""
@@ -147,16 +145,8 @@ class Backend(BaseClient):
         return self.catalog.records(ids)
 
     def export(self) -> Iterator[Document]:
-        from evitrail_workers.store.feedback import with_feedback
-        from evitrail_workers.store.reads import export
-
         self.require_store()
-        return with_feedback(self.store, export(self.store))
-
-    def why(self, document: str, question: Any = None, **options: Any) -> Explanation:
-        if options.keys() & {"ask", "past"}:
-            return self.explain(document, question, **options)
-        return super().why(document, question, **options)
+        return super().export()
 
     def explain(
         self,
@@ -218,23 +208,26 @@ class Backend(BaseClient):
 
         return search(self._current_log(wait=True), **conditions)
 
-    def replay(self, settings: dict[str, Any] | None = None, **options: Any) -> "ReplayReport":
-        """What a change would do to past requests' windows. See `replay` for the options."""
-        from evitrail_workers.backend.replaying import replay
+    def replay(
+        self, settings: dict[str, Any] | None = None, *, observer: Any = None, **options: Any
+    ) -> "ReplayReport":
+        """What a change would do to past requests' windows. See `replaying` for the options."""
+        from evitrail_workers.diagnosis.replay.report import ReplayReport
 
-        return replay(self, settings, **options)
+        call = Call("replay", ReplayReport, settings=settings, **options)
+        return self.perform(call, observer=observer)
 
-    def gaps(self, **options: Any) -> "GapReport":
-        """Past questions with no good answer, by subject. See `find_gaps` for the options."""
-        from evitrail_workers.backend.usage import find_gaps
+    def gaps(self, *, observer: Any = None, **options: Any) -> "GapReport":
+        """Past questions with no good answer, by subject. See `usage` for the options."""
+        from evitrail_workers.diagnosis.gaps.report import GapReport
 
-        return find_gaps(self, **options)
+        return self.perform(Call("gaps", GapReport, **options), observer=observer)
 
-    def labels(self, **options: Any) -> "Draft":
-        """A draft of a labelled set. See `draft_labels` for the options."""
-        from evitrail_workers.backend.usage import draft_labels
+    def labels(self, *, observer: Any = None, **options: Any) -> "Drafted":
+        """A draft of a labelled set. See `usage` for the options."""
+        from evitrail_workers.diagnosis.drafts.draft import Drafted
 
-        return draft_labels(self, **options)
+        return self.perform(Call("labels", Drafted, **options), observer=observer)
 
     def trace_of(self, request: str, *, wait: bool = True) -> list[TraceEntry]:
         return self._current_log(wait=wait).entries(request)
@@ -297,6 +290,12 @@ class Backend(BaseClient):
     @property
     def place(self) -> str:
         """Where the documents are, for a message. It holds no password."""
+        if self.collection_name == DEFAULT_COLLECTION:
+            return self._location
+        return f"the collection {self.collection_name!r} of {self._location}"
+
+    @property
+    def _location(self) -> str:
         if (file := self.config.store_file) is None:
             return "the store that EVITRAIL_STORE_URL names"
         return str(self.config.home if file.parent == self.config.home else file)

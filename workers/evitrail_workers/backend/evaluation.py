@@ -8,6 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
+from evitrail.calls import Call
 from evitrail.overrides import fingerprint, override
 from evitrail.queries import Query
 from evitrail.results import Result
@@ -18,7 +21,7 @@ from evitrail_workers.diagnosis.eval.ablation import ablate
 from evitrail_workers.diagnosis.eval.advice import advise
 from evitrail_workers.diagnosis.eval.cases import check_labels
 from evitrail_workers.diagnosis.eval.evaluation import Evaluation
-from evitrail_workers.diagnosis.eval.labels import LabelledSet
+from evitrail_workers.diagnosis.eval.labels import Label, LabelledSet
 from evitrail_workers.diagnosis.eval.report import LabelProblem, Report
 from evitrail_workers.ingest.readers import SourceFile, read_file
 from evitrail_workers.ingest.sync.loading import Load
@@ -28,6 +31,24 @@ from evitrail_workers.store.recipe import Recipe
 
 if TYPE_CHECKING:
     from evitrail_workers.diagnosis.tune.tuner import Tuning
+
+
+class Scored(Struct):
+    report: Report
+    # By query: its documents, best first, and the grades of the expected ones.
+    rankings: dict[str, list[str]]
+    qrels: dict[str, dict[str, int]]
+
+
+class Labels(Struct):
+    """A labelled set on its way to the store. Nothing there reads `name` as a path."""
+
+    name: str
+    labels: list[Label]
+    errors: list[LabelProblem]
+
+    def as_set(self) -> LabelledSet:
+        return LabelledSet(Path(self.name), self.labels, self.errors)
 
 
 class Experiment:
@@ -47,8 +68,22 @@ class Experiment:
 
     def evaluate(
         self, fields: dict[str, Any], generation: int | None, concurrency: int, *, ablates: bool
-    ) -> tuple[Evaluation, Report]:
+    ) -> tuple[Scored, Report]:
         """`fields` go with each query. Workers serve one generation, so another runs in process."""
+        if not self._backend.reaches_store:
+            call = Call(
+                "evaluate",
+                Scored,
+                labels=self._labels(),
+                fields=fields,
+                settings=self._backend.query_settings,
+                generation=generation,
+                concurrency=concurrency,
+                ablates=ablates,
+            )
+            scored = self._backend.perform(call)
+            scored.report.overrides = dict(self.config.overrides)
+            return scored, scored.report
         backend = self._backend if generation is None else self._at_generation(generation)
         fields = fields | {"settings": backend.query_settings}
         store = self._backend.store
@@ -75,7 +110,7 @@ class Experiment:
         report.corpus = self._corpus_name if generation is None else f"generation {generation}"
         report.label_errors = errors
         report.overrides = dict(self.config.overrides)
-        return evaluation, report
+        return Scored(report, evaluation.rankings, evaluation.qrels), report
 
     def tune(
         self,
@@ -88,6 +123,8 @@ class Experiment:
         from evitrail_workers.diagnosis.tune.replay import Replayer
         from evitrail_workers.diagnosis.tune.tuner import Tuner
 
+        if not self._backend.reaches_store:
+            return self._tune_elsewhere(fields, trials, max_latency, on_label_errors)
         config = self.config
         fields = fields | {"settings": config.query_settings}
         cases, errors = check_labels(self._labelled, self._backend.store, config.topology, fields)
@@ -100,6 +137,34 @@ class Experiment:
             parts = trail.pipeline
             replayer = Replayer(config.topology, parts.stages, parts.resources.reranker)
             return Tuner(replayer, cases, max_latency, lambda: advance(1)).tune(trials)
+
+    def _tune_elsewhere(
+        self,
+        fields: dict[str, Any],
+        trials: int,
+        max_latency: float | None,
+        on_label_errors: Callable[[list[LabelProblem]], None],
+    ) -> "Tuning":
+        from evitrail_workers.diagnosis.tune.tuner import Tuning
+
+        settings = self._backend.stated_settings
+        call = Call(
+            "tune",
+            tuple[Tuning, list[LabelProblem]],
+            labels=self._labels(),
+            fields=fields,
+            settings=settings,
+            trials=trials,
+            max_latency=max_latency,
+        )
+        tuning, errors = self._backend.perform(call)
+        on_label_errors(errors)
+        # The proposal amends the deployment's profile, not that of a file on this host.
+        self.config = replace(self.config, topology=override(self._backend.topology, settings))
+        return tuning
+
+    def _labels(self) -> Labels:
+        return Labels(str(self._labelled.path), self._labelled.labels, self._labelled.errors)
 
     def _at_generation(self, generation: int) -> Embedded:
         from evitrail_workers.backend.reindexing import Generations
@@ -117,8 +182,8 @@ def _indexed_aside(corpus: Path, config: Config, observer: Observer) -> Config:
     name = re.sub(r"[^\w.-]", "_", corpus.resolve().parent.name, flags=re.ASCII)[:40]
     folder = config.home / "sets"
     home = next(folder.glob(f"*-{key}"), folder / f"{name}-{key}")
-    topology = override(config.topology, {"corpus.require_acl": False})
-    aside = replace(config.aside(home), topology=topology)
+    aside = config.aside(home)
+    aside = replace(aside, topology=override(aside.topology, {"corpus.require_acl": False}))
     if (home / "indexed").exists():
         return aside
     config.home.mkdir(parents=True, exist_ok=True, mode=0o700)

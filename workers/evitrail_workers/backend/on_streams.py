@@ -11,13 +11,14 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evitrail.calls import Call
 from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail.overrides import differences, is_query_time, resolve, spelling
 from evitrail.retrievers import SUPPLEMENTARY
 from evitrail.streams import Beat
 from evitrail.topology import Topology
-from evitrail_workers.backend import operations, redis_of
+from evitrail_workers.backend import redis_of
 from evitrail_workers.backend.base import Backend, Health, TraceListener
 from evitrail_workers.backend.remote import ClientType, Remote
 from evitrail_workers.config.config import Config
@@ -59,10 +60,12 @@ def connect(
 
 def answering_calls(config: Config, url: str) -> Callable[[bytes, str], bytes]:
     """How an ingest worker answers the calls stream. Its own queries and writes go by streams."""
-    backend = OnStreams(config, url, config.topology.name)
+    from evitrail_workers.backend import answering
+
+    backend = OnStreams(replace(config, redis_url=url), url, config.topology.name)
     backend.topology = config.topology
     backend.query_settings = {}
-    return partial(operations.reply_to, backend)
+    return partial(answering.reply_to, backend)
 
 
 class OnStreams(Remote):
@@ -73,8 +76,7 @@ class OnStreams(Remote):
         self._url = url
         self._name = name
 
-    def _connect(self, kind: type[ClientType]) -> ClientType:
-        settings = self.query_settings
+    def _connect(self, kind: type[ClientType], settings: dict[str, Any]) -> ClientType:
         return kind(self._url, collection=self.collection_name, name=self._name, settings=settings)
 
     @contextmanager
@@ -126,9 +128,9 @@ class OnStreams(Remote):
         return trace_log
 
     @property
-    def place(self) -> str:
+    def _location(self) -> str:
         is_local = UpState(self.config.home).running()
-        return super().place if is_local else f"the deployment {self._name!r}"
+        return super()._location if is_local else f"the deployment {self._name!r}"
 
     @property
     def reaches_store(self) -> bool:
@@ -136,7 +138,7 @@ class OnStreams(Remote):
         if self.config.lacks_store:
             return False
         try:
-            self.store  # noqa: B018
+            self.stores  # noqa: B018
         except Unavailable:
             return False
         return True
@@ -204,14 +206,16 @@ class OnStreams(Remote):
 
     def _refuse_unless_stored(self, keys: list[str]) -> None:
         """Workers follow the store's recipe, so what agrees with the store is theirs too."""
+        from evitrail_workers.backend.upkeep import Recipes
         from evitrail_workers.store.recipe import Recipe
 
         ours = Recipe.of(self.config.topology).settings()
-        generation = self.store.state().generation if ours.keys() >= set(keys) else 0
-        if not generation or any(
-            self.store.recipe(generation).settings()[key] != ours[key] for key in keys
-        ):
-            remedy = "run `evitrail reindex`" if generation else "restart them"
+        stored = self.perform(Call("recipes", Recipes)) if ours.keys() >= set(keys) else None
+        theirs = (
+            stored.by_generation[stored.serving].settings() if stored and stored.serving else {}
+        )
+        if not theirs or any(theirs[key] != ours[key] for key in keys):
+            remedy = "run `evitrail reindex`" if theirs else "restart them"
             raise InvalidInput(
                 f"{', '.join(keys)} differs from what the workers run with; {remedy} to change it"
             )

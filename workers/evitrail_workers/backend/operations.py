@@ -7,51 +7,70 @@ import inspect
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 from msgspec import UNSET, Struct, structs
 
 from evitrail import wire
-from evitrail.calls import CallEvent, answering, failing
-from evitrail.errors import EvitrailError, NotFound
+from evitrail.calls import CallEvent
+from evitrail.errors import NotFound
 
 if TYPE_CHECKING:
     from evitrail_workers.backend.base import Backend
 
-# The module of this folder that has each function. It is imported on the first call.
-OPERATIONS = {
-    "documents": "documents",
-    "document": "documents",
-    "upload": "documents",
-    "update": "documents",
-    "delete_where": "documents",
-    "export_page": "documents",
-    "why": "explaining",
-    "explain": "explaining",
-    "collections": "collections",
-    "add_collection": "collections",
-    "drop_collection": "collections",
-    "keys": "keys",
-    "add_key": "keys",
-    "remove_key": "keys",
-    "allow_keyless": "keys",
-    "key_state": "keys",
-    "find_keys": "keys",
-    "look_up": "lookups",
-    "chunks": "lookups",
-}
-# A progress bar stays in its own process.
-_LOCAL = ("backend", "observer")
+
+class Operation(NamedTuple):
+    # The module of this folder that has its function. It is imported on the first call.
+    module: str
+    # It touches only its backend's collection, so a key that is bound to that may run it.
+    is_confined: bool = False
+    # It may take minutes, or load a model.
+    is_slow: bool = False
+
+
+def _each(names: str, module: str, **traits: bool) -> dict[str, Operation]:
+    return dict.fromkeys(names.split(), Operation(module, **traits))
+
+
+OPERATIONS = (
+    _each(
+        "documents document upload update delete_where export_page", "documents", is_confined=True
+    )
+    | _each("why explain", "explaining", is_confined=True)
+    | _each("look_up chunks requests trace_of requires_acl", "lookups", is_confined=True)
+    | _each("totals topology status", "lookups")
+    | _each("list_feedback feedback_sources remove_feedback", "upkeep", is_confined=True)
+    | _each("recipes drop_generation", "upkeep", is_confined=True)
+    | _each("reindex compact", "upkeep", is_slow=True)
+    | _each("gaps labels", "usage", is_confined=True, is_slow=True)
+    | _each("replay", "replaying", is_slow=True)
+    | _each("evaluate", "experiments", is_confined=True, is_slow=True)
+    | _each("tune", "experiments", is_slow=True)
+    | _each("collections add_collection drop_collection", "collections")
+    | _each("keys add_key remove_key allow_keyless key_state find_keys", "keys")
+)
+# What tells of progress stays in its own process.
+_LOCAL = ("backend", "observer", "on_progress")
+
+
+def named(name: str) -> Operation:
+    if name not in OPERATIONS:
+        raise NotFound(f"there is no operation {name[:100]!r}")
+    return OPERATIONS[name]
 
 
 def run(backend: "Backend", name: str, arguments: dict[str, Any], **local: Any) -> Any:
-    """Checks the arguments against the function's annotations, and calls it here."""
-    function, kind = _operation(name)
+    function, _ = _signature(name)
+    return function(backend, **checked(name, arguments), **local)
+
+
+def checked(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, as the types that the function's annotations name."""
+    _, kind = _signature(name)
     with wire.refusing(f"arguments of {name}"):
         stated = structs.asdict(msgspec.convert(arguments, kind))
-    given = {key: value for key, value in stated.items() if value is not UNSET}
-    return function(backend, **given, **local)
+    return {key: value for key, value in stated.items() if value is not UNSET}
 
 
 def decode(data: bytes) -> CallEvent:
@@ -59,20 +78,9 @@ def decode(data: bytes) -> CallEvent:
         return msgspec.msgpack.decode(data, type=CallEvent)
 
 
-def reply_to(backend: "Backend", data: bytes, collection: str) -> bytes:
-    """The answer to another process's call, or its error."""
-    try:
-        call = decode(data)
-        return answering(run(backend.collection(collection), call.operation, call.arguments))
-    except (EvitrailError, OSError) as error:
-        return failing(error)
-
-
 @cache
-def _operation(name: str) -> tuple[Callable[..., Any], type[Struct]]:
-    if name not in OPERATIONS:
-        raise NotFound(f"there is no operation {name[:100]!r}")
-    function = getattr(import_module(f"{__package__}.{OPERATIONS[name]}"), name)
+def _signature(name: str) -> tuple[Callable[..., Any], type[Struct]]:
+    function = getattr(import_module(f"{__package__}.{named(name).module}"), name)
     hints = get_type_hints(function, include_extras=True)
     fields: list[Any] = []
     for key, parameter in inspect.signature(function).parameters.items():

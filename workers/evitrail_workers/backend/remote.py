@@ -2,10 +2,10 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import evitrail
 from evitrail.base_client import DocumentEvent, QueryEvent
@@ -14,14 +14,21 @@ from evitrail.documents import Document, Receipt
 from evitrail.feedback import FeedbackEvents, FeedbackReceipt
 from evitrail.queries import Query
 from evitrail.results import Result
+from evitrail.traces import TraceEntry
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.config.config import Config
+from evitrail_workers.traces.totals import Totals
+
+if TYPE_CHECKING:
+    from evitrail_workers.traces.log import FinishedRequest
 
 T = TypeVar("T")
 ClientType = TypeVar("ClientType", "evitrail.Client", "evitrail.AsyncClient")
 
+_FIRST_PAGE = 100
+_LONGEST_PAGE = 10_000
 # What a view gets from its owner.
-_OPENED = ("_client", "_async_client")
+_OPENED = ("_client", "_calling", "_async_client")
 
 
 class Remote(Backend):
@@ -44,7 +51,7 @@ class Remote(Backend):
 
     def close(self) -> None:
         if not self._owner:
-            self._close_if_opened("_client")
+            self._close_if_opened("_client", "_calling")
             super().close()
 
     def send(self, event: QueryEvent) -> Result:
@@ -69,19 +76,56 @@ class Remote(Backend):
         return await self._async_client.ingest(documents, check=False)
 
     def _perform_elsewhere(self, call: Call[T]) -> T:
-        return self._client.perform(call)
+        return self._calling.perform(call)
+
+    def requests(self, **conditions: Any) -> Iterator["FinishedRequest"]:
+        if self.reaches_store:
+            return super().requests(**conditions)
+        return self._pages_of_requests(conditions)
+
+    def trace_of(self, request: str, *, wait: bool = True) -> list[TraceEntry]:
+        if self.reaches_store:
+            return super().trace_of(request, wait=wait)
+        return self.perform(Call("trace_of", list[TraceEntry], request=request, wait=wait))
+
+    def totals(self, *, wait: bool = False, of_all: bool = False) -> tuple[dict[str, Totals], int]:
+        if self.reaches_store:
+            return super().totals(wait=wait, of_all=of_all)
+        return self.perform(Call("totals", tuple[dict[str, Totals], int], wait=wait, of_all=of_all))
+
+    def _pages_of_requests(self, conditions: dict[str, Any]) -> Iterator["FinishedRequest"]:
+        """Each page is searched for from the newest request on, so each is longer than the last."""
+        from evitrail_workers.traces.log import FinishedRequest
+
+        limit = _FIRST_PAGE
+        after = None
+        while True:
+            call = Call("requests", list[FinishedRequest], limit=limit, after=after, **conditions)
+            page = self.perform(call)
+            yield from page
+            if len(page) < limit:
+                return
+            after = page[-1].last.key
+            limit = min(2 * limit, _LONGEST_PAGE)
 
     @abstractmethod
-    def _connect(self, kind: type[ClientType]) -> ClientType: ...
+    def _connect(self, kind: type[ClientType], settings: dict[str, Any]) -> ClientType: ...
 
     @cached_property
     def _client(self) -> "evitrail.Client":
         if self._owner:
             return self._owner._client.collection(self.collection_name)
-        return self._connect(evitrail.Client)
+        return self._connect(evitrail.Client, self.query_settings)
+
+    @cached_property
+    def _calling(self) -> "evitrail.Client":
+        """It has no settings to check: those of `reindex` differ from the workers' on purpose."""
+        if self._owner:
+            return self._owner._calling.collection(self.collection_name)
+        return self._connect(evitrail.Client, {})
 
     @cached_property
     def _async_client(self) -> "evitrail.AsyncClient":
         if self._owner:
             return self._owner._async_client.collection(self.collection_name)
-        return self._connect(evitrail.AsyncClient)
+        return self._connect(evitrail.AsyncClient, self.query_settings)

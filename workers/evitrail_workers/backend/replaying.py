@@ -1,9 +1,9 @@
 """Replays logged requests, on the workers where they can run the change, or else in process."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from msgspec import structs
 
@@ -13,6 +13,7 @@ from evitrail.queries import Query
 from evitrail.results import Result
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.backend.embedded import Embedded
+from evitrail_workers.backend.lookups import Conditions, Count
 from evitrail_workers.backend.reindexing import Generations
 from evitrail_workers.diagnosis.changes import BUDGET
 from evitrail_workers.diagnosis.logged_questions import EMPTY_LOG, distinct
@@ -24,14 +25,14 @@ from evitrail_workers.ingest.sync.report import Observer
 
 def replay(
     backend: Backend,
-    settings: Mapping[str, Any] | None = None,
     *,
+    settings: dict[str, Any] | None = None,
     profile: str | None = None,
     generation: int | None = None,
-    limit: int = 500,
-    shown: int = 5,
+    limit: Count = 500,
+    shown: Count = 5,
     observer: Observer | None = None,
-    **conditions: Any,
+    **conditions: Unpack[Conditions],
 ) -> ReplayReport:
     """Compares the newest `limit` requests that meet the conditions of `Backend.requests`."""
     observer = observer or Observer()

@@ -15,9 +15,8 @@ from evitrail_workers.streams.monitor import Status
 class ThroughServer(Remote):
     mode = "through a server"
 
-    def _connect(self, kind: type[ClientType]) -> ClientType:
+    def _connect(self, kind: type[ClientType], settings: dict[str, Any]) -> ClientType:
         config = self.config
-        settings = self.query_settings
         return kind(
             config.server_url, key=config.key, collection=config.collection, settings=settings
         )
@@ -31,6 +30,11 @@ class ThroughServer(Remote):
         if fixed := [key for key in self.config.overrides if not is_query_time(key)]:
             raise InvalidInput(f"{', '.join(fixed)} can be set only in the server's own topology")
         return self.config.query_settings
+
+    @property
+    def requires_acl(self) -> bool:
+        """A key that is bound to a collection may not see the whole topology."""
+        return self.perform(Call("requires_acl", bool))
 
     def status(self) -> Status | None:
         return self.perform(Call("status", Status | None))  # type: ignore[arg-type]
@@ -53,8 +57,8 @@ class ThroughServer(Remote):
         return False
 
     @property
-    def place(self) -> str:
-        return f"the collection {self.collection_name!r} at {self.config.server_url}"
+    def _location(self) -> str:
+        return f"the server at {self.config.server_url}"
 
     def _open_store(self) -> NoReturn:
         raise _not_here("the store")

@@ -1,14 +1,15 @@
 """What the request log and feedback teach: the corpus's gaps, and a draft of labels."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 from evitrail.errors import InvalidInput
 from evitrail.overrides import unknown
 from evitrail_workers.backend.base import Backend
-from evitrail_workers.diagnosis.drafts.draft import SOURCES, Draft
+from evitrail_workers.backend.lookups import Conditions, Count
+from evitrail_workers.diagnosis.drafts.draft import SOURCES, Draft, Drafted
 from evitrail_workers.diagnosis.drafts.from_llm import add_written_questions
 from evitrail_workers.diagnosis.drafts.from_use import add_feedback, add_logged
 from evitrail_workers.diagnosis.drafts.quotes import Quoter
@@ -26,13 +27,13 @@ from evitrail_workers.store.samples import restricting_tags
 _REQUESTS = 5_000
 
 
-def find_gaps(
+def gaps(
     backend: Backend,
     *,
-    limit: int = _REQUESTS,
-    shown: int = 10,
+    limit: Count = _REQUESTS,
+    shown: Count = 10,
     observer: Observer | None = None,
-    **conditions: Any,
+    **conditions: Unpack[Conditions],
 ) -> GapReport:
     """Reads the newest `limit` requests that meet the conditions of `Backend.requests`."""
     questions = distinct(backend.requests(**conditions), limit)
@@ -44,15 +45,15 @@ def find_gaps(
     return finder.report(_embedder(backend), requests, shown)
 
 
-def draft_labels(
+def labels(
     backend: Backend,
     *,
-    sources: Collection[str] = (),
-    limit: int = 100,
+    sources: Sequence[str] = (),
+    limit: Count = 100,
     principals: Sequence[str] = (),
     seed: int = 0,
     observer: Observer | None = None,
-) -> Draft:
+) -> Drafted:
     """Up to `limit` labels from each source. The LLM sees only what `principals` may read."""
     observer = observer or Observer()
     backend.require_store()
@@ -74,7 +75,7 @@ def draft_labels(
         add_logged(draft, questions, marks, backend.send, quoter, observer)
     if "llm" in sources and llm is not None:
         add_written_questions(draft, llm, backend.store, list(principals), seed, observer)
-    return draft
+    return Drafted(draft.labels, draft.counts, draft.dropped)
 
 
 def _embedder(backend: Backend) -> Embedder:

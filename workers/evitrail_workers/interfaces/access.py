@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec import structs
 
-from evitrail.documents import Document, may_read
+from evitrail.corpus import ListedDocument
+from evitrail.documents import Document
 from evitrail.errors import Forbidden as Forbidden
 from evitrail.errors import InvalidInput
 from evitrail.filters import Filter, narrowed, parse_filter
@@ -128,15 +129,9 @@ class Caller:
                     self.require_deployment(f"changing {name}")
         return query
 
-    def covers(self, document: Document | Record) -> bool:
+    def covers(self, document: Document | ListedDocument | Record) -> bool:
         """Whether the key's filter lets a document through."""
         return self._scope is None or meets(self._scope, document.id, document)
-
-    def may_see(self, document: Document | Record, principals: list[str]) -> bool:
-        if document.deleted or (isinstance(document, Document) and document.body is None):
-            return False
-        is_readable = self.is_operator or may_read(principals, document.acl or [])
-        return is_readable and self.covers(document)
 
     def shown(self, result: Result) -> Result:
         """Scores and traces depend on the whole corpus, so only operators get them."""

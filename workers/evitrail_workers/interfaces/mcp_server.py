@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import version
@@ -12,14 +12,14 @@ from typing import Annotated, Any
 import msgspec
 from starlette.types import Receive, Scope, Send
 
-from evitrail.errors import EvitrailError, InvalidInput
+from evitrail.errors import EvitrailError, InvalidInput, NotFound
+from evitrail.extras import needing
 from evitrail.queries import Query, parse_query
 from evitrail.results import Result
 from evitrail_workers.backend import backend_for
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.config.config import Config
 from evitrail_workers.interfaces.access import Caller
-from evitrail_workers.interfaces.extras import needing
 from evitrail_workers.interfaces.giving_feedback import give_feedback
 from evitrail_workers.interfaces.reasons import why_empty
 from evitrail_workers.text.confusables import skeleton
@@ -130,18 +130,22 @@ async def read_source(
 ) -> CallToolResult:
     """Reads a document, or a part of a long one: for example, what surrounds a passage."""
     reader = _reader.get()
-    with _as_tool_errors(reader):
-        document = await asyncio.to_thread(reader.backend.document, doc_id)
+    caller = reader.caller
+    document = None
+    with _as_tool_errors(reader), suppress(NotFound):
+        principals = None if caller.is_operator else caller.principals
+        document = await asyncio.to_thread(
+            reader.backend.document, doc_id, start=start, length=length, principals=principals
+        )
     # One answer for an id that is missing and for one that the caller may not read.
-    if not reader.caller.may_see(document, reader.caller.principals):
+    if document is None or not caller.covers(document):
         raise ToolError("there is no document with this id")
-    body = document.body or ""
-    start = min(start, len(body))
-    end = min(start + length, len(body))
-    rest = f"\n\n(Characters {start} to {end} of {len(body)}. Go on with start={end}.)"
+    start = document.start
+    end = start + len(document.text)
+    rest = f"\n\n(Characters {start} to {end} of {document.characters}. Go on with start={end}.)"
     about = {name: getattr(document, name) for name in ("title", "source", "timestamp")}
-    part = {"start": start, "end": end, "characters": len(body), "text": body[start:end]}
-    text = body[start:end] + (rest if end < len(body) else "")
+    part = {"start": start, "end": end, "characters": document.characters, "text": document.text}
+    text = document.text + (rest if end < document.characters else "")
     return _answer(text, {"doc_id": doc_id} | about | part)
 
 

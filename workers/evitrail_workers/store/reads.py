@@ -95,13 +95,6 @@ def read_text(connection: sql.Connection, id: str) -> tuple[str, Any, Sequence[A
     return text, markup, connection.execute(of_documents(places, generation, [id])).all()
 
 
-def listing(store: Store, search: str = "") -> Iterator[tuple[Record, int]]:
-    from evitrail_workers.store.listing import Selection, listing
-
-    for record in listing(store, Selection(search=search)):
-        yield record, count_chunks(store, [record.id]).get(record.id, 0)
-
-
 def count_chunks(store: Store, ids: Sequence[str]) -> dict[str, int]:
     """In the generation that serves. A document that has none is left out."""
     generation = store.state().generation

@@ -22,6 +22,14 @@ _FEWEST_PAIRS = 3
 _COPIED_SHARE = 0.7
 
 
+class Drafted(msgspec.Struct):
+    """A finished draft: its lines, their number by source, and what was left out by the reason."""
+
+    labels: list[dict[str, Any]]
+    counts: dict[str, int]
+    dropped: dict[str, int]
+
+
 class Draft:
     def __init__(self, limit: int) -> None:
         # Of the labels from each source.

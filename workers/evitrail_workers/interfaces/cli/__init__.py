@@ -6,13 +6,20 @@ import io
 import logging
 import os
 import sys
+from contextlib import closing, suppress
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from evitrail.errors import EvitrailError
+from evitrail.errors import EvitrailError, Forbidden, NotFound
+
+if TYPE_CHECKING:
+    from evitrail_workers.config.config import Config
 
 # Each has a module here, with `configure(parser)` and `run(arguments, config) -> exit status`.
 COMMANDS = {
     "ingest": "add or update files, folders and JSON Lines",
+    "upload": "store files under ids of your choice",
+    "update": "change a document's metadata alone",
     "delete": "remove documents",
     "compact": "erase deleted and replaced text from every file that Evitrail keeps",
     "docs": "list documents, with their permissions and chunks",
@@ -46,11 +53,14 @@ COMMANDS = {
 }
 # Those that read or write one collection's documents, feedback or requests take `--collection`.
 _ON_A_COLLECTION = {
+    *("upload", "update"),
     *("ingest", "delete", "compact", "docs", "export", "reindex", "feedback", "stats"),
     *("ask", "why", "requests", "gaps", "labels", "replay", "eval", "tune", "stage", "mcp"),
 }
 # Those that can do their work through an HTTP server take `--server` and `--key`.
 _THROUGH_A_SERVER = (_ON_A_COLLECTION - {"stage"}) | {"status", "collections", "keys"}
+# The others warn of a collection that doesn't exist, which reads as an empty one.
+_ON_ANY_NAME = ("ingest", "upload", "compact", "ask", "mcp", "stage")
 _WITH_A_VALUE = ("--topology", "--collection", "--server", "--key")
 INTERRUPTED = 130
 
@@ -65,9 +75,12 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from evitrail_workers.interfaces.cli.options import load_config
+        from evitrail_workers.interfaces.cli.options import load_config, stated_collection
 
-        status = arguments.run(arguments, load_config(arguments))
+        config = load_config(arguments)
+        if stated_collection(arguments) and arguments.command not in _ON_ANY_NAME:
+            _check_collection(config, is_needed=arguments.command == "export")
+        status = arguments.run(arguments, config)
         sys.stdout.flush()
         return status or 0
     except BrokenPipeError:
@@ -78,6 +91,21 @@ def main(argv: list[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _check_collection(config: "Config", *, is_needed: bool) -> None:
+    """A mistyped name must not give an empty backup."""
+    from evitrail_workers.backend import backend_for
+    from evitrail_workers.interfaces.cli.collections import require_collections
+
+    with suppress(Forbidden), closing(backend_for(config)) as backend:
+        try:
+            if not backend.missing_store:
+                require_collections(backend, [config.collection])
+        except NotFound as error:
+            if is_needed:
+                raise
+            print(f"evitrail: {error}", file=sys.stderr)
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
@@ -102,7 +130,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             module = import_module(f"{__name__}.{name}")
             module.configure(command)
             _add_common(command, "", name)
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=module.run, command=name)
     return parser.parse_args(argv)
 
 

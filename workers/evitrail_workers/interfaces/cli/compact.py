@@ -2,10 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
+from evitrail.calls import Call
 from evitrail.errors import InvalidInput
 from evitrail_workers.backend import backend_for
-from evitrail_workers.backend.compaction import Compaction, compact
+from evitrail_workers.backend.compaction import Compaction
 from evitrail_workers.config.config import Config
+from evitrail_workers.interfaces.cli.options import stated_collection
 from evitrail_workers.interfaces.cli.output import note
 
 
@@ -23,7 +25,14 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace, config: Config) -> int:
     if not all(tag.strip() for tag in arguments.principal):
         raise InvalidInput("--principal needs a tag, such as user:4711")
-    compaction = compact(backend_for(config), arguments.principal)
+    compaction = backend_for(config).perform(
+        Call(
+            "compact",
+            Compaction,
+            principals=arguments.principal,
+            collection=stated_collection(arguments),
+        )
+    )
     _print(compaction, config, bool(arguments.principal))
     return bool(compaction.erased.failures)
 

@@ -37,12 +37,14 @@ def run(arguments: Namespace, config: Config) -> None:
     if backend.missing_store:
         note(f"evitrail: {backend.missing_store}")
         return
-    documents = backend.documents(arguments.search)
+    documents = backend.all_documents(search=arguments.search)
     if arguments.json:
-        for record, chunks in documents:
-            print_json({name: getattr(record, name) for name in _FIELDS} | {"chunks": chunks})
+        for record in documents:
+            print_json(
+                {name: getattr(record, name) for name in _FIELDS} | {"chunks": record.chunk_count}
+            )
     elif rows := [
-        (r.id, ", ".join(r.acl or ["(nobody)"]), chunks, r.title[:60]) for r, chunks in documents
+        (r.id, ", ".join(r.acl or ["(nobody)"]), r.chunk_count, r.title[:60]) for r in documents
     ]:
         print(table(("id", "acl", "chunks", "title"), rows))
     else:
@@ -66,7 +68,7 @@ def _only_id(backend: Backend, name: str) -> str:
     if not name:
         raise InvalidInput("--show needs a document: evitrail docs ID --show")
     backend.require_store()
-    ids = [record.id for record, _ in backend.documents(name)]
+    ids = [record.id for record in backend.all_documents(search=name)]
     if name in ids:
         return name
     if not ids:

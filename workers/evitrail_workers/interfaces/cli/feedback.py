@@ -3,20 +3,20 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from codecs import BOM_UTF8
-from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 
 from msgspec import structs
 
 from evitrail import wire
+from evitrail.calls import Call
 from evitrail.errors import InvalidInput
 from evitrail.feedback import EVENT_BYTES, OPERATOR, Feedback, parse_feedback
 from evitrail_workers.backend import backend_for
 from evitrail_workers.backend.base import Backend
+from evitrail_workers.backend.upkeep import FeedbackSource
 from evitrail_workers.config.config import Config
 from evitrail_workers.interfaces.cli.output import Progress, note, print_json, table
-from evitrail_workers.store.feedback import list_marks, remove_source
 
 _LINES_AT_ONCE = 2_000
 _ERRORS_SHOWN = 20
@@ -41,17 +41,18 @@ def run(arguments: Namespace, config: Config) -> int:
     backend = backend_for(config)
     backend.require_store()
     if arguments.list:
-        for mark in list_marks(backend.store, arguments.source):
-            print_json(mark.event())
+        for event in backend.perform(
+            Call("list_feedback", list[Feedback], source=arguments.source)
+        ):
+            print_json(event)
     elif arguments.sources:
-        marks = Counter((mark.source, mark.trusted) for mark in list_marks(backend.store))
         rows = [
-            (source, count, "at once" if trusted else "by agreement")
-            for (source, trusted), count in marks.most_common()
+            (each.source, each.events, "at once" if each.trusted else "by agreement")
+            for each in backend.perform(Call("feedback_sources", list[FeedbackSource]))
         ]
         print(table(("source", "events", "counts"), rows))
     elif arguments.remove is not None:
-        removed = remove_source(backend.store, arguments.remove)
+        removed = backend.perform(Call("remove_feedback", int, source=arguments.remove))
         note(f"removed {removed:,}" if removed else "no feedback has this source; see --sources")
         return not removed
     else:

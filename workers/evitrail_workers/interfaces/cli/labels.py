@@ -10,7 +10,7 @@ import msgspec
 from evitrail.errors import InvalidInput
 from evitrail_workers.backend import backend_for
 from evitrail_workers.config.config import Config
-from evitrail_workers.diagnosis.drafts.draft import MODEL_LABELLED, SOURCES, Draft
+from evitrail_workers.diagnosis.drafts.draft import MODEL_LABELLED, SOURCES, Drafted
 from evitrail_workers.diagnosis.wording import counted, listed
 from evitrail_workers.interfaces.cli.log_options import count
 from evitrail_workers.interfaces.cli.observer import Printer
@@ -70,11 +70,11 @@ def run(arguments: Namespace, config: Config) -> int:
     return 0
 
 
-def _summary(draft: Draft, out: Path | None) -> str:
+def _summary(draft: Drafted, out: Path | None) -> str:
     origins = listed(f"{number:,} {_ORIGINS[source]}" for source, number in draft.counts.items())
     text = f"{counted(len(draft.labels), 'label')}: {origins}."
     if any(MODEL_LABELLED in label["metadata"] for label in draft.labels):
         text += f" Check the fields that a label's metadata lists as {MODEL_LABELLED}."
-    if draft.counts["log"]:
+    if draft.counts.get("log"):
         text += " Labels from the log repeat today's answers, so they show losses but no gains."
     return f"{wrapped(text)}\nScore them with: evitrail eval {shlex.quote(str(out or 'FILE'))}"

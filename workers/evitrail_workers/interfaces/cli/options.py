@@ -16,9 +16,13 @@ from evitrail_workers.config.config import Config
 def load_config(arguments: Namespace) -> Config:
     settings = parse_settings([*arguments.first_set, *arguments.set])
     config = Config.load(arguments.topology or arguments.first_topology, settings)
-    if (collection := _stated(arguments, "in_collection")) is not None:
+    if (collection := stated_collection(arguments)) is not None:
         config = config.in_collection(collection)
     return _with_server(config, arguments) if hasattr(arguments, "server") else config
+
+
+def stated_collection(arguments: Namespace) -> str | None:
+    return _stated(arguments, "in_collection")
 
 
 def _with_server(config: Config, arguments: Namespace) -> Config:

@@ -1,9 +1,11 @@
 """`evitrail reindex`."""
 
 from argparse import ArgumentParser, Namespace
+from types import NoneType
 
+from evitrail.calls import Call
 from evitrail_workers.backend import backend_for
-from evitrail_workers.backend.reindexing import Generations
+from evitrail_workers.backend.upkeep import Recipes
 from evitrail_workers.config.config import Config
 from evitrail_workers.interfaces.cli.output import Progress, note, table
 
@@ -30,38 +32,40 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace, config: Config) -> None:
-    generations = Generations(backend_for(config))
+    backend = backend_for(config)
     if arguments.list:
-        return _list(generations)
+        return _list(backend.perform(Call("recipes", Recipes)))
     if arguments.drop is not None:
-        return generations.drop(arguments.drop)
+        return backend.perform(Call("drop_generation", NoneType, generation=arguments.drop))
+    call = Call(
+        "reindex",
+        int,
+        settings=None if backend.reaches_store else backend.stated_settings,
+        generation=arguments.promote,
+        rollback=arguments.rollback,
+        fresh=arguments.fresh,
+        promote=not arguments.no_promote,
+    )
     with Progress("documents") as progress:
 
         def advance(done: int, total: int) -> None:
             progress.total = max(total, progress.total or 0)
             progress.advance(done)
 
-        generation = generations.build(
-            arguments.promote,
-            advance,
-            rollback=arguments.rollback,
-            fresh=arguments.fresh,
-            promote=not arguments.no_promote,
-        )
+        generation = backend.perform(call, on_progress=advance)
     return note(f"generation {generation} {'is built' if arguments.no_promote else 'is serving'}")
 
 
-def _list(generations: Generations) -> None:
-    serving = generations.serving
+def _list(recipes: Recipes) -> None:
     rows = [
         (
             id,
-            "serving" if id == serving else "",
+            "serving" if id == recipes.serving else "",
             recipe.pinned_embedder,
             recipe.chunk_tokens,
             f"{recipe.chunk_overlap:.0%}",
             recipe.language,
         )
-        for id, recipe in generations.recipes().items()
+        for id, recipe in recipes.by_generation.items()
     ]
     print(table(("generation", "", "embedder", "chunk tokens", "overlap", "language"), rows))

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
+from dataclasses import replace
 from itertools import zip_longest
 
 from evitrail.traces import Given
@@ -43,7 +44,8 @@ def run(arguments: Namespace, config: Config) -> int:
     changes = {key: value for key, value in config.overrides.items() if key != "name"}
     place = {key: value for key, value in config.overrides.items() if key == "name"}
     unchanged = Config.load(config.file if config.names_file else None, place)
-    with closing(backend_for(unchanged)) as backend:
+    where = {name: getattr(config, name) for name in ("collection", "server_url", "key")}
+    with closing(backend_for(replace(unchanged, **where))) as backend:
         report = backend.replay(
             changes,
             profile=arguments.profile,

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import msgspec
 
+from evitrail.calls import Call
 from evitrail.explanations import Explanation, Past, Recall, Step
 from evitrail.queries import Query, parse_query
 from evitrail.traces import TraceEntry
@@ -36,7 +37,12 @@ def run(arguments: Namespace, config: Config) -> None:
         backend.require_store()
         past = None if arguments.request is None else backend.trace_of(arguments.request)
         query = _query(arguments, past, backend)
-        explanation = backend.why(arguments.document, query, quote=arguments.quote, past=past)
+        stated = {"quote": arguments.quote}
+        if past is None:
+            explanation = backend.why(arguments.document, query, **stated)
+        else:
+            stated |= {"doc_id": arguments.document, "query": query, "past": past}
+            explanation = backend.perform(Call("explain", Explanation, **stated))
     if arguments.json:
         print_json(explanation)
     else:

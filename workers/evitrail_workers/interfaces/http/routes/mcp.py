@@ -10,8 +10,8 @@ from starlette.responses import Response
 from starlette.types import Message
 
 from evitrail import limits
+from evitrail.extras import MissingExtra
 from evitrail.queries import parse_query
-from evitrail_workers.interfaces.extras import MissingExtra
 from evitrail_workers.interfaces.http import bodies
 from evitrail_workers.interfaces.http.messages import Name
 from evitrail_workers.interfaces.http.refusals import Refusal

@@ -17,5 +17,6 @@ def needing(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MissingExtra(
-            f'{error.name} is not installed; in Evitrail\'s folder, run: pip install ".[{extra}]"'
+            f"{error.name} is not installed; in the folder that you installed Evitrail from, "
+            f'run: pip install ".[{extra}]"'
         ) from None
