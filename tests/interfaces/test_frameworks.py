@@ -2,15 +2,16 @@
 
 import asyncio
 import random
+from importlib import import_module
 
 import pytest
 
 from evitrail import Client, InvalidInput
-from evitrail_workers.interfaces.frameworks import collect_results
-from tests.interfaces.serving import DOCUMENTS, SETTINGS
+from evitrail.frameworks import collect_results
+from tests.interfaces.serving import DOCUMENTS, SETTINGS, secret_of
 from tests.support.commands import ROOT
 
-HAYSTACK_MODULE = "evitrail_workers.interfaces.frameworks.haystack"
+HAYSTACK_MODULE = "evitrail.frameworks.haystack"
 NOT_PAYROLL = {"set": {"$ne": "payroll"}}
 
 
@@ -25,7 +26,7 @@ def test_langchain(client):
     from langchain_core.prompts import PromptTemplate
     from langchain_core.tools import create_retriever_tool
 
-    from evitrail_workers.interfaces.frameworks.langchain import EvitrailRetriever
+    from evitrail.frameworks.langchain import EvitrailRetriever
 
     retriever = EvitrailRetriever(client=client, principals=["staff"], filter=NOT_PAYROLL, k=1)
     chain = {
@@ -48,7 +49,7 @@ def test_llamaindex(client):
     from llama_index.core.llms import MockLLM
     from llama_index.core.query_engine import RetrieverQueryEngine
 
-    from evitrail_workers.interfaces.frameworks.llamaindex import EvitrailRetriever
+    from evitrail.frameworks.llamaindex import EvitrailRetriever
 
     retriever = EvitrailRetriever(client, principals=["staff"], top_k=1)
     # This model echoes its prompt.
@@ -63,7 +64,7 @@ def test_haystack_on_streams(on_streams, monkeypatch):
     from haystack import Pipeline
     from haystack.components.builders import PromptBuilder
 
-    from evitrail_workers.interfaces.frameworks.haystack import EvitrailRetriever
+    from evitrail.frameworks.haystack import EvitrailRetriever
 
     pipeline = Pipeline()
     monkeypatch.setenv("EVITRAIL_REDIS_URL", on_streams.redis.url)
@@ -92,7 +93,7 @@ def test_llamaindex_fusion_adds_up_a_passages_votes(client):
     from llama_index.core.llms import MockLLM
     from llama_index.core.retrievers import QueryFusionRetriever
 
-    from evitrail_workers.interfaces.frameworks.llamaindex import EvitrailRetriever
+    from evitrail.frameworks.llamaindex import EvitrailRetriever
 
     # The model echoes its prompt, so these lines become the further queries.
     fusion = QueryFusionRetriever(
@@ -116,7 +117,7 @@ def multi_query(client):
     from langchain_classic.retrievers import MultiQueryRetriever
     from langchain_core.language_models import FakeListLLM
 
-    from evitrail_workers.interfaces.frameworks.langchain import EvitrailRetriever
+    from evitrail.frameworks.langchain import EvitrailRetriever
 
     llm = FakeListLLM(responses=["lathe rota\ndrill rota"])
     retriever = EvitrailRetriever(client=client, filter={"set": "manuals"})
@@ -152,7 +153,7 @@ def test_each_caller_collects_its_own_results_with_request_ids_and_citations(cli
 
 
 def test_a_bad_field_is_refused_when_the_retriever_is_built(client):
-    from evitrail_workers.interfaces.frameworks import haystack, llamaindex
+    from evitrail.frameworks import haystack, llamaindex
 
     with pytest.raises(InvalidInput, match="similarity_top_k"):
         llamaindex.EvitrailRetriever(client, similarity_top_k=2)
@@ -167,7 +168,7 @@ def test_a_bad_field_is_refused_when_the_retriever_is_built(client):
 def test_a_haystack_run_narrows_the_constructors_filters_and_joins_by_id(client):
     from haystack.components.joiners import DocumentJoiner
 
-    from evitrail_workers.interfaces.frameworks.haystack import EvitrailRetriever
+    from evitrail.frameworks.haystack import EvitrailRetriever
 
     retriever = EvitrailRetriever(client, filters=where("meta.set", "==", "manuals"))
     both = retriever.run("rota")["documents"]
@@ -194,7 +195,7 @@ def random_filter(draw, ids, depth=2):
 def test_filters_on_returned_ids_keep_what_haystack_itself_would(embedded):
     from haystack.utils.filters import document_matches_filter
 
-    from evitrail_workers.interfaces.frameworks.haystack import EvitrailRetriever
+    from evitrail.frameworks.haystack import EvitrailRetriever
 
     trail = embedded(SETTINGS | {"selection.drop_duplicates": False})
     # Chunks under different headings are never joined.
@@ -223,10 +224,10 @@ def test_filters_on_returned_ids_keep_what_haystack_itself_would(embedded):
 
 
 def test_a_joined_passage_answers_to_the_id_of_each_of_its_chunks(client):
-    from evitrail_workers.interfaces.frameworks.haystack import EvitrailRetriever
+    from evitrail.frameworks.haystack import EvitrailRetriever
 
     client.ingest([{"id": "saw", "chunks": ["saw blades are sharp", "saw guards stay on"]}])
-    retriever = EvitrailRetriever(client, top_k=1)
+    retriever = EvitrailRetriever(client)
     [found] = retriever.run("canteen", filters=where("id", "==", "saw#1"))["documents"]
     assert (found.id, found.meta["chunk_ids"]) == ("saw#1", ["saw#0", "saw#1"])
 
@@ -236,7 +237,7 @@ def test_a_saved_haystack_pipeline_keeps_its_filters_and_loads_as_the_manual_say
 ):
     from haystack import Pipeline
 
-    from evitrail_workers.interfaces.frameworks.haystack import EvitrailRetriever
+    from evitrail.frameworks.haystack import EvitrailRetriever
 
     monkeypatch.setenv("EVITRAIL_REDIS_URL", redis_server.url)
     stated = {"filters": where("meta.year", ">", 2025), "filter": {"type": "manual.v2"}, "top_k": 2}
@@ -245,3 +246,95 @@ def test_a_saved_haystack_pipeline_keeps_its_filters_and_loads_as_the_manual_say
     assert f'allowed_modules=["{HAYSTACK_MODULE}"]' in (ROOT / "docs/integrations.md").read_text()
     loaded = Pipeline.loads(pipeline.dumps(), allowed_modules=[HAYSTACK_MODULE])
     assert loaded.get_component("retriever").to_dict()["init_parameters"] == stated
+
+
+def passages(framework, client, count, **fields):
+    """Each passage's text, score and metadata, and how the retriever prints and saves itself."""
+    kind = import_module(f"evitrail.frameworks.{framework}").EvitrailRetriever
+    if framework == "langchain":
+        retriever = kind(client=client, k=count, with_score=True, **fields)
+        found = [
+            (d.page_content, d.metadata["score"], d.metadata) for d in retriever.invoke("rota")
+        ]
+        saved = retriever.to_json(), retriever.model_dump()
+    elif framework == "llamaindex":
+        retriever = kind(client, top_k=count, **fields)
+        found = [(each.text, each.score, each.metadata) for each in retriever.retrieve("rota")]
+        saved = None
+    else:
+        retriever = kind(client, top_k=count, **fields)
+        found = [(d.content, d.score, d.meta) for d in retriever.run("rota")["documents"]]
+        saved = retriever.to_dict()
+    return found, f"{retriever!r} {retriever} {vars(retriever)} {vars(client)} {saved}"
+
+
+@pytest.fixture(scope="module")
+def rotas(in_process):
+    """Far more text than a window holds, behind a key."""
+    with Client(in_process.url, key=secret_of("operator"), collection="rotas") as client:
+        client.ingest(
+            {
+                "id": f"rota-{week}",
+                "source": f"https://kb/{week}",
+                "text": "The rota. " + " ".join(f"shift{week}x{day}" for day in range(30)),
+            }
+            for week in range(25)
+        )
+        yield client
+
+
+@pytest.mark.parametrize("framework", ["langchain", "llamaindex", "haystack"])
+def test_k_passages_come_through_a_key_with_their_relevance(rotas, framework):
+    assert len(rotas.ask("rota").evidence) < 20
+    with collect_results() as results:
+        found, shown = passages(framework, rotas, 20)
+    assert [each[:2] for each in found] == [(e.text, e.relevance) for e in results[0].evidence]
+    assert len(found) == 20
+    assert all(metadata["link"].startswith("https://kb/") for _, _, metadata in found)
+    assert secret_of("operator") not in shown
+    assert len(passages(framework, rotas, 5_000)[0]) == 25
+    within_budget, _ = passages(framework, rotas, 20, budget_tokens=500)
+    assert 0 < sum(metadata["tokens"] for _, _, metadata in within_budget) <= 500
+
+
+def test_haystack_still_gives_k_when_it_leaves_passages_out(rotas):
+    from evitrail.frameworks.haystack import EvitrailRetriever
+
+    retriever = EvitrailRetriever(rotas, top_k=10)
+    first = [each.id for each in retriever.run("rota")["documents"]]
+    rest = retriever.run("rota", filters=where("id", "not in", first))["documents"]
+    assert len({each.id for each in rest} - set(first)) == 10
+
+
+def test_a_saved_pipeline_keeps_its_collection_and_never_loads_without_a_key(
+    rotas, in_process, monkeypatch
+):
+    from haystack import Pipeline
+
+    from evitrail.frameworks.haystack import EvitrailRetriever
+
+    pipeline = Pipeline()
+    pipeline.add_component("retriever", EvitrailRetriever(rotas, top_k=1))
+    saved = pipeline.dumps()
+    assert secret_of("operator") not in saved
+    monkeypatch.setenv("EVITRAIL_KEY", secret_of("operator"))
+    with pytest.raises(Exception, match="set EVITRAIL_URL and EVITRAIL_KEY"):
+        Pipeline.loads(saved, allowed_modules=[HAYSTACK_MODULE])
+    monkeypatch.setenv("EVITRAIL_URL", in_process.url)
+    loaded = Pipeline.loads(saved, allowed_modules=[HAYSTACK_MODULE])
+    [found] = loaded.run({"query": "rota"})["retriever"]["documents"]
+    assert found.id.startswith("rota-")
+
+
+def test_the_import_paths_of_the_full_install(client, monkeypatch):
+    from haystack import Pipeline
+
+    from evitrail_workers.interfaces.frameworks import haystack, langchain, llamaindex
+
+    assert langchain.EvitrailRetriever(client=client).invoke("lathe")
+    assert llamaindex.EvitrailRetriever(client).retrieve("lathe")
+    assert haystack.EvitrailRetriever(client).run("lathe")["documents"]
+    component = {"type": f"{haystack.__name__}.EvitrailRetriever", "init_parameters": {"top_k": 2}}
+    saved = {"components": {"retriever": component}, "connections": []}
+    loaded = Pipeline.from_dict(saved, allowed_modules=[haystack.__name__])
+    assert loaded.get_component("retriever").to_dict()["init_parameters"]["top_k"] == 2
