@@ -134,6 +134,27 @@ def test_electric_current_is_no_time(trail, text):
     assert ranked(trail, text)[0] == "sheet"
 
 
+@pytest.mark.parametrize(
+    ("text", "old", "new", "first"),
+    [
+        (
+            "fee for a current account",
+            "A current account has no fee.",
+            "Each account has a fee.",
+            0,
+        ),
+        ("the last name field", "Last name field: 40 letters.", "The name field is gone.", 0),
+        ("print the current directory", "Print the current directory.", "Print a directory.", 0),
+        ("current gain of the stage", "Current gain of the stage: 40.", "The stage has gain.", 0),
+        ("Who is the current chair?", "Our current chair is Ana.", "Bo is chair from today.", 1),
+        ("current version", "Current version: 1.2 of the app.", "Current version: 2, at last.", 1),
+    ],
+)
+def test_the_best_passage_shows_whether_current_and_last_mean_time(trail, text, old, new, first):
+    trail.ingest([dated("0", "2019-01-01", old), dated("1", "2026-01-01", new)])
+    assert ranked(trail, text)[0] == str(first)
+
+
 @pytest.mark.parametrize("profile", ["default", "fast"])
 @pytest.mark.parametrize(
     ("text", "order"),

@@ -14,9 +14,10 @@ from evitrail.settings import Settings
 from evitrail.timestamps import parse_timestamp
 from evitrail.topology import split_part
 from evitrail_workers.stages.relevance import terms_of
+from evitrail_workers.stages.rewrites import mentions
 from evitrail_workers.stages.scoring import fuse, in_order, whole_lists
 from evitrail_workers.stages.time_search import cosine_margin
-from evitrail_workers.stages.time_words import is_a_day, is_about_flow, today_of
+from evitrail_workers.stages.time_words import is_a_day, today_of, word_to_hold
 from evitrail_workers.text.analyser import Analyser, analyser_for
 from evitrail_workers.text.dates import dates_in
 
@@ -63,10 +64,13 @@ def favoured(
     rivals = {id: scores[id] / top for id in in_order(scores)[:_RIVALS]}
     passages = load(list(dict.fromkeys([*best, *rivals, *found])))
     anchor = next((passages[id] for id in best if id in passages), None)
-    if anchor is None or (not when.periods and is_about_flow(request.text, anchor.text)):
+    if anchor is None:
         return Favoured(scores, set(), {})
     judge = _Judge(when, anchor, [*subjects, *timely], analyser_for(language))
     grades = _grades(when, today_of(request), passages, judge, rivals)
+    first = next((passages[id] for id in rivals if id in passages), anchor)
+    if not when.periods and (word := word_to_hold(request.text, first.text)):
+        grades = {id: grades[id] for id in grades if mentions(passages[id].text, word)}
     if when.newest:
         grades = _newest_match(grades, passages, needs_rival=not when.periods)
     lifted = dict(scores)
@@ -171,8 +175,8 @@ def _names(when: When, today: date, *texts: str) -> bool:
     def is_within(first: date, last: date) -> bool:
         return any(start <= first and last <= end for start, end in when.periods)
 
-    mentions = (mention for text in texts for mention in dates_in(text, today))
-    return any(all(is_within(*period) for period in each.periods) for each in mentions)
+    dates = (mention for text in texts for mention in dates_in(text, today))
+    return any(all(is_within(*period) for period in each.periods) for each in dates)
 
 
 def _hits(rankings: Iterable[Ranking]) -> dict[str, list[Hit]]:

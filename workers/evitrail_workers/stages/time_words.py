@@ -6,6 +6,7 @@ import regex
 
 from evitrail.envelope import Request, When
 from evitrail_workers.text.dates import Mention, Period, dates_in, relative_dates_in
+from evitrail_workers.text.senses import own_word, without_time_uses
 
 _CHARACTERS = 500
 _MOST_DATES = 4
@@ -26,22 +27,6 @@ _NEWEST = regex.compile(
     r"|derni(?:er|ère)s?|[uú]ltim[oa]s?)\b|最新|最近",
     regex.IGNORECASE,
 )
-# These speak of time only before a noun, and not in "the current user" or "the last step".
-_MAYBE_NEWEST = regex.compile(
-    r"\b(?:current|(?<=^|\b(?:the|our|my|your|their|his|her|its|we|was|['’]s) |['’]s )last)"
-    r"(?= \w)(?! (?:in|of|at|on|to|for|from|through|across|when|if|and|or|that|is|are|was|does"
-    r"|do|can|will|should|flows?|draws?|drawn|density|sensors?|transformers?|account|assets?"
-    r"|liabilit\w+|ratio|directory|folder|working|user|thread|process|branch|node|line|row|column"
-    r"|page|step|name|item|element|character|digit|word|resort|mile|day|chapter|section)s?\b)",
-    regex.IGNORECASE,
-)
-_FLOW = regex.compile(
-    r"\b(?:amps?|amperes?|m?volts?|voltage|ohms?|watts?|circuits?|resistors?|fuses?|breakers?"
-    r"|wires?|coils?|diodes?|electric(?:al)?|(?:alternating|direct|leakage|inrush|input|output"
-    r"|rated|peak|max|maximum|minimum|charging|load|supply|standby|stall|eddy|ocean|tidal|rip"
-    r"|much|ac|dc)(?= current)|\d ?(?-i:m?A)|current (?:of|through|flows?))\b",
-    regex.IGNORECASE,
-)
 # They ask about a document of some time, and are seldom words of that document.
 _REPORTING = regex.compile(
     r"\b(?:happen(?:ed|s)?|discuss(?:ed)?|said|say|decided?|agreed?|covered|mentioned|talked"
@@ -60,14 +45,13 @@ def when_of(request: Request, text: str) -> When | None:
     subject = text
     for mention in reversed(mentions):
         subject = f"{subject[: mention.start]}\0{subject[mention.end :]}"
-    subject, sure = _NEWEST.subn("", subject)
-    subject, likely = (subject, 0) if _FLOW.search(text) else _MAYBE_NEWEST.subn("", subject)
-    if not (mentions or sure or likely):
+    timeless = without_time_uses(_NEWEST.sub("", subject))
+    if not mentions and timeless == subject:
         return None
     return When(
         periods=_periods(text, mentions),
-        newest=bool(sure or likely or _AS_OF.search(subject)),
-        subject=" ".join(_REPORTING.sub("", subject).replace("\0", " ").split()),
+        newest=timeless != subject or bool(_AS_OF.search(subject)),
+        subject=" ".join(_REPORTING.sub("", timeless).replace("\0", " ").split()),
     )
 
 
@@ -75,10 +59,9 @@ def is_a_day(when: When | None) -> bool:
     return when is not None and any((end - start).days == 1 for start, end in when.periods)
 
 
-def is_about_flow(question: str, passage: str) -> bool:
-    """Whether the best passage shows that a question's "current" is electric, or water."""
-    is_shared = "current" in question.lower() and "current" in passage.lower()
-    return is_shared and not _NEWEST.search(question) and bool(_FLOW.search(passage))
+def word_to_hold(question: str, best_passage: str) -> str | None:
+    """A "current" or "last" that turns out to be part of the subject, so that a match needs it."""
+    return None if _NEWEST.search(question) else own_word(question, best_passage)
 
 
 def in_words(when: When | None) -> str:
