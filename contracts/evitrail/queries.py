@@ -72,15 +72,8 @@ def parse_query(event: Mapping[str, Any] | Query) -> Query:
     with wire.refusing("query"):
         data = wire.encode(event, "json")
     limits.at_most(limits.QUERY_EVENT_BYTES, len(data), "the query event", "bytes")
-    try:
-        with wire.refusing("query"):
-            query = msgspec.json.decode(data, type=_StrictQuery)
-    except InvalidInput as error:
-        if "unknown field" in str(error) and " - at " not in str(error):
-            raise InvalidInput(
-                f"{error}; choose from {', '.join(Query.__struct_fields__)}"
-            ) from None
-        raise
+    with wire.refusing("query", _StrictQuery):
+        query = msgspec.json.decode(data, type=_StrictQuery)
     if not query.text.strip():
         raise InvalidInput("the query's text is blank")
     limits.at_most(limits.QUERY_CHARACTERS, len(query.text), "the query's text", "characters")

@@ -23,6 +23,7 @@ from evitrail_workers.stages.scoring import fuse, in_order, whole_lists, with_ne
 from evitrail_workers.stages.stage import Stage, advance, needed
 from evitrail_workers.stages.time_favour import favoured
 from evitrail_workers.stages.time_order import in_time_order
+from evitrail_workers.store.field_names import unknown_fields
 from evitrail_workers.store.passages import Access, load_passages
 from evitrail_workers.store.resources import Resources
 
@@ -144,6 +145,7 @@ class FusionStage(Stage):
         for ranking in lists:
             term_weights = ranking.term_weights | term_weights if not ranking.hop else term_weights
         asked = [found for found in lists if not found.hop and not found.variant]
+        stated = envelope.query.filter if envelope.query else None
         return Shortlist(
             passages=passages,
             surroundings=list(self._load(envelope, lists, sorted(wanted)).values()),
@@ -156,6 +158,7 @@ class FusionStage(Stage):
             tokenizer=recipe.tokenizer,
             embedder=recipe.embedder,
             searched=_searched(envelope),
+            warnings=unknown_fields(self._resources.store, stated),
             reason=None if passages else _why_empty(envelope),
         )
 

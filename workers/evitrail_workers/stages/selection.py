@@ -37,6 +37,7 @@ class SelectionStage(Stage):
         request, shortlist = envelope.request, needed(envelope.shortlist, "fusion")
         tokenizer = request.settings.selection.tokenizer or shortlist.tokenizer
         chosen = Chosen([], shortlist.revision, tokenizer, shortlist.reason, "none")
+        chosen.warnings = shortlist.warnings
         if not shortlist.passages:
             return advance(envelope, self.span(envelope, 0, []), chosen=chosen)
         relevance = Relevance(envelope)

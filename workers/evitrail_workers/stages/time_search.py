@@ -33,7 +33,7 @@ def add_timely(retriever: Retriever, request: Request, plan: Plan, ranking: Rank
         return
     # With no timestamps, only a day can count: a file may be named for it.
     dated = Access(request.principals, {"timestamp": {"$exists": True}})
-    if not is_a_day(when) and retriever.live_index.view().why_empty(dated):
+    if not is_a_day(when) and retriever.corpus_view().why_empty(dated):
         return
     period = _filter(when)
     context = next((variant.context for variant in plan.variants if variant.context), [])
