@@ -24,6 +24,7 @@ TASKS = {
     "scifact": ("nDCG@10", "default"),
     "cranfield": ("nDCG@10", "default"),
     "codebase": ("R@20", "default"),
+    "codebase-files": ("support", "default"),
     "chunking-eval": ("support", "default"),
     "contractnli": ("support", "default"),
     "mtrag-pooled": ("nDCG@10", "default"),
@@ -121,9 +122,12 @@ class Task:
 
 
 def whole_files(rows):
-    """Rows that are chunks of files become one document each, titled with its path."""
-    if "index" not in rows[0].get("metadata", {}):
+    """Source files are titled with their paths, and their chunks become one document each."""
+    fields = rows[0].get("metadata", {})
+    if "repo" not in fields:
         return rows, {}
+    if "index" not in fields:
+        return [row | {"title": row["metadata"]["path"]} for row in rows], {}
     files = defaultdict(list)
     for row in sorted(rows, key=lambda row: row["metadata"]["index"]):
         files[row["metadata"]["doc_id"]].append(row)

@@ -1,14 +1,15 @@
 """Fits the model behind `support`, and measures abstention and the cutoff with the default models.
 
-python -m benchmarks.support DATA_FOLDER [--profile fast] [--questions 150]
+python -m benchmarks.support DATA_FOLDER [--profile fast] [--questions 500]
 
 DATA_FOLDER holds the sets of SETS in the BEIR layout; the example handbook is one more corpus. Each
 corpus is asked its own questions, and off-topic ones: the other sets', small talk and gibberish.
-The model is fitted on the first, third, fifth … question of each. The errors of abstention are
-those of a model that was fitted without the corpus in question.
+The model and the cutoff are fitted on the first, third, fifth … question of each, and the rest are
+held out. The errors of abstention are those of a model fitted without the corpus in question.
 """
 
 import argparse
+import math
 import random
 import string
 import tempfile
@@ -23,15 +24,16 @@ from benchmarks import quality, sets
 from evitrail.overrides import override
 from evitrail_workers import Embedded
 from evitrail_workers.interfaces.cli.output import table
+from evitrail_workers.stages.lookups import names_what_is_stored
 from evitrail_workers.stages.relevance import Relevance, Signals
-from evitrail_workers.stages.support import NONE_BELOW, is_exempt, names_what_is_stored, support_of
+from evitrail_workers.stages.support import NONE_BELOW, rests_on_likeness, support_of
 from evitrail_workers.text.small_talk import is_small_talk
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SETS = "scifact cranfield codebase chunking-eval contractnli mtrag-pooled 2wiki-101 xquad-en"
 # These are scored on the answer's characters, and the others on its documents or chunks.
 WITH_SPANS = ("chunking-eval", "contractnli", "xquad-en")
-FROM_EACH_OTHER_SET = 12
+FROM_EACH_OTHER_SET = 24
 # Model-written.
 CHAT = (
     "Thanks, that helped!",
@@ -84,7 +86,7 @@ class Corpus:
             if self._documents:
                 trail.ingest(self._documents)
             else:
-                trail.sync(EXAMPLES / "handbook")
+                trail.sync(EXAMPLES / "handbook", name="handbook")
             selection = trail.pipeline.stages["selection"]
             select = selection.run
             envelopes = []
@@ -139,7 +141,7 @@ def _judged(envelope):
     ruling = None
     if is_small_talk(envelope.request.text):
         ruling = not names_what_is_stored(envelope)
-    elif is_exempt(envelope, relevance):
+    elif not rests_on_likeness(envelope, relevance):
         ruling = False
     return relevance.best, ruling, support_of(envelope, relevance)
 
@@ -153,7 +155,8 @@ def off_topic_queries(corpus, corpora):
         queries.append({"text": " ".join(words)})
     for other in corpora:
         alone = [query for query in other.queries if not query.get("metadata", {}).get("history")]
-        queries += draw.sample(alone, FROM_EACH_OTHER_SET) if other is not corpus else []
+        if other is not corpus:
+            queries += draw.sample(alone, min(len(alone), FROM_EACH_OTHER_SET))
     return queries
 
 
@@ -175,14 +178,14 @@ def fit(runs):
     return weights[:-1] / spread, weights[-1] - (weights[:-1] * mean / spread).sum()
 
 
-def row_for(name, runs, none_below=NONE_BELOW):
+def row_for(name, runs, scored):
     weights, bias = fit([run for run in runs if run.corpus != name])
 
     def is_refused(run):
-        return weights @ run.signals + bias < none_below if run.ruling is None else run.ruling
+        return weights @ run.signals + bias < NONE_BELOW if run.ruling is None else run.ruling
 
-    real = [run for run in runs if run.corpus == name and run.is_real]
-    off_topic = [run for run in runs if run.corpus == name and not run.is_real]
+    real = [run for run in scored if run.corpus == name and run.is_real]
+    off_topic = [run for run in scored if run.corpus == name and not run.is_real]
     return [
         fmean(map(is_refused, off_topic)),
         fmean(map(is_refused, real)),
@@ -198,12 +201,18 @@ def row_for(name, runs, none_below=NONE_BELOW):
 
 def report(runs):
     weights, bias = fit(runs)
-    print(f"WEIGHTS = {Signals(*weights.round(2).tolist())}\nBIAS = {bias:.2f}\n")
-    rows = {name: row_for(name, runs) for name in dict.fromkeys(run.corpus for run in runs)}
+    print(f"WEIGHTS = {Signals(*weights.round(2).tolist())}\nBIAS = {bias:.2f}")
+    print_errors("held out", runs, [run for run in runs if not run.is_for_fitting])
+    print_errors("all", runs, runs)
+
+
+def print_errors(title, runs, scored):
+    rows = {name: row_for(name, runs, scored) for name in dict.fromkeys(run.corpus for run in runs)}
     rows["mean"] = np.mean(list(rows.values()), axis=0).tolist()
     forms = [".1%"] * 5 + [",.0f"] * 2 + [".3f"] * 2
-    header = ["corpus", "off-topic refused", "real refused", "answer lost", "real strong"]
+    header = [title, "off-topic refused", "real refused", "answer lost", "real strong"]
     header += ["off-topic strong", "tokens, filled", "tokens", "found, filled", "found"]
+    print()
     print(table(header, [[name, *map(format, row, forms)] for name, row in rows.items()]))
 
 
@@ -211,8 +220,9 @@ def measure(arguments):
     corpora = [Corpus(name, arguments.folder) for name in (*SETS.split(), "handbook")]
     runs = []
     for corpus in corpora:
-        count = min(arguments.questions, len(corpus.queries))
-        real = random.Random(0).sample(corpus.queries, count)
+        # An odd step keeps each question in its half.
+        step = math.ceil(len(corpus.queries) / arguments.questions) | 1
+        real = corpus.queries[::step]
         runs += corpus.runs(real, off_topic_queries(corpus, corpora), arguments)
     return runs
 
@@ -221,7 +231,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--profile", default="default")
-    parser.add_argument("--questions", type=int, default=150, help="of each set's own")
+    parser.add_argument("--questions", type=int, default=500, help="at most, of each set's own")
     parser.add_argument(
         "--work", type=Path, default=Path(tempfile.gettempdir()) / "evitrail-quality"
     )

@@ -100,8 +100,8 @@ class Selection(Section, frozen=True):
     tokenizer: str | None = None
     # Gives an empty window when nothing supports an answer.
     abstain: bool = True
-    # Leaves out passages that score less than this share of the best one; 0 fills the budget.
-    cutoff: Share = 0.27
+    # Leaves out passages that score under about this share of the best one; 0 fills the budget.
+    cutoff: Share = 0.17
     # 1 is relevance alone, and 0 is novelty alone.
     mmr_lambda: Share = 1.0
     per_document: Count = 0

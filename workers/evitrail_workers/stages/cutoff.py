@@ -1,15 +1,23 @@
 """Where the evidence gets too weak to be worth its tokens."""
 
+import math
+from collections import Counter
+
 from evitrail.envelope import Envelope, Passage
 from evitrail.retrievers import SUPPLEMENTARY
 from evitrail_workers.stages.budget import cutoff_for
+from evitrail_workers.stages.lookups import is_named_in
 from evitrail_workers.stages.relevance import Relevance
-from evitrail_workers.stages.support import STRONG_FROM, is_named_in
 
 # The question and this many passages are read for the names of other documents.
 _NAMING = 2
+# Another source adds more than more of the same. A passage must score this much more for each
+# better one of its document.
+_REPEAT = 0.2
+# Each unit of a passage's own log-odds of relevance counts as this much more of a score.
+_RELEVANCE = 0.04
 # A passage within this many log-odds of the best is about as good.
-_AS_GOOD = 1.5
+_AS_GOOD = 1.0
 
 
 class Cutoff:
@@ -19,7 +27,11 @@ class Cutoff:
         """`ranked` holds the shortlist with its scores, best first."""
         request = envelope.request
         self._relevance = relevance
-        self._scores = {passage.chunk_id: score for passage, score in ranked}
+        self._scores = {}
+        better = Counter[str]()
+        for passage, score in ranked:
+            self._scores[passage.chunk_id] = score / (1 + _REPEAT * better[passage.doc_id])
+            better[passage.doc_id] += 1
         share = cutoff_for(request.budget_tokens, request.settings.selection.cutoff)
         # Feedback raises some passages, and makes no other weaker.
         unlifted = [score for passage, score in ranked if not _is_lifted(passage)]
@@ -28,10 +40,16 @@ class Cutoff:
         self._leading = [passage for passage, _ in ranked[:_NAMING]]
 
     def is_weak(self, passage: Passage) -> bool:
-        is_ahead = passage.pinned or passage.timely
-        if is_ahead or self._scores[passage.chunk_id] >= self._least_score:
+        if passage.pinned or passage.timely:
             return False
-        return not (self._is_referred_to(passage) or self._is_good(passage))
+        score = self._scores[passage.chunk_id]
+        # Most passages are clearly in, which spares reading them.
+        if score >= 2 * self._least_score:
+            return False
+        log_odds = self._relevance.log_odds(passage)
+        if score * math.exp(_RELEVANCE * log_odds) >= self._least_score:
+            return False
+        return not (self._is_as_good(log_odds) or self._is_referred_to(passage))
 
     def _is_referred_to(self, passage: Passage) -> bool:
         """The second half of an answer is often in a document that the first half names."""
@@ -40,14 +58,10 @@ class Cutoff:
             texts.append(self._question)
         return is_named_in("\n".join(texts), passage)
 
-    def _is_good(self, passage: Passage) -> bool:
-        """Strong by itself, or about as good as the best.
-
-        Fused scores fall to 0 along a list, even where all of it is good.
-        """
-        relevance = self._relevance
-        best = relevance.weighed(relevance.best._replace(size=0.0))
-        return relevance.log_odds(passage) >= min(STRONG_FROM, max(0.0, best - _AS_GOOD))
+    def _is_as_good(self, log_odds: float) -> bool:
+        """Fused scores fall to 0 along a list, even where all of it is good."""
+        best = self._relevance.weighed(self._relevance.best._replace(size=0.0))
+        return log_odds >= max(0.0, best - _AS_GOOD)
 
 
 def _is_lifted(passage: Passage) -> bool:

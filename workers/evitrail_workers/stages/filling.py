@@ -14,6 +14,8 @@ from evitrail_workers.stages.relevance import Relevance
 
 # Less room than this holds no useful sentence.
 _LEAST_ROOM = 24
+# Whole sentences and blocks leave room over, which the next passages may fit.
+_MOST_MISFITS = 3
 
 
 class Filling:
@@ -29,6 +31,7 @@ class Filling:
         self._packer = Packer(self._layout, request.budget_tokens, tokenizer == shortlist.tokenizer)
         self._per_document = Counter[str]()
         self._dropped: dict[str, list[str]] = defaultdict(list)
+        self._misfits = 0
         self._is_full = False
         self.chosen: list[str] = []
 
@@ -96,12 +99,13 @@ class Filling:
         return 0 < self._settings.per_document <= self._per_document[passage.doc_id]
 
     def _place(self, passage: Passage, sentences: Spans | None) -> bool:
-        """The first passage that doesn't fit gives an excerpt, and closes the window."""
+        """A passage that doesn't fit gives an excerpt. A few of those close the window."""
         if self._packer.add(passage, sentences):
             return True
-        is_best = not self.chosen
-        is_placed = self._place_excerpt(passage, is_best)
-        self._is_full = is_placed or not is_best
+        is_placed = self._place_excerpt(passage, is_best=not self.chosen)
+        if is_placed or self.chosen:
+            self._misfits += 1
+            self._is_full = self._misfits >= _MOST_MISFITS or self._packer.room < _LEAST_ROOM
         return is_placed
 
     def _place_excerpt(self, passage: Passage, is_best: bool) -> bool:

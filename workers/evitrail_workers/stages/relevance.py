@@ -26,8 +26,8 @@ class Signals(NamedTuple):
 
 
 # A logistic model for the default embedder, which `python -m benchmarks.support` fits.
-WEIGHTS = Signals(cosine=59.98, coverage=5.71, size=-0.91)
-BIAS = -51.99
+WEIGHTS = Signals(cosine=75.27, coverage=6.93, size=-1.17)
+BIAS = -65.21
 
 _USUAL_CHUNKS = 1_000
 # The model is not carried far past the sizes that it was fitted on.

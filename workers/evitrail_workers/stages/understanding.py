@@ -58,7 +58,7 @@ class UnderstandingStage(Stage):
             weights=intent_weights(intent) if settings.adapt_weights else {},
             filter=narrowed(query.filter, *implied),
             identifiers=identifiers if intent != "passage" else [],
-            english=is_english(query.text[:500]),
+            english=is_english(query.text),
             when=when_of(request, query.text) if intent != "passage" else None,
             question=_fullest(variants[: settings.variants]),
         )

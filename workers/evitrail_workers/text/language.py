@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import regex
 
-from evitrail.envelope import Plan, Request
+from evitrail.envelope import Plan, Request, Shortlist
 from evitrail_workers.config.languages import NOT_FOREIGN
 from evitrail_workers.text.stopwords import ENGLISH
 
@@ -30,6 +30,8 @@ _FOREIGN = _FOREIGN_QUESTIONS | frozenset(
         "uma não como foi são het een wat niet zijn ik och är inte ikke jest się nie bir için",
     )
 )
+_SAMPLE = 500
+_LEADING = 3
 _WORD = regex.compile(r"\p{L}+")
 # Greek is left out: English science is full of its letters.
 _OTHER_SCRIPT = regex.compile(
@@ -41,6 +43,7 @@ _FOREIGN_PROBE = "Regierung gobierno правительство informations Ent
 
 def is_english(text: str) -> bool:
     """Keywords with no sign of a language count as English, and so do names such as El Niño."""
+    text = text[:_SAMPLE]
     words = _WORD.findall(text)
     lowered = [word.lower() for word in words]
     if not text.isascii():
@@ -53,6 +56,19 @@ def is_english(text: str) -> bool:
         + sum(word in _FOREIGN_QUESTIONS for word in lowered[:3]) * 2
     )
     return foreign < 2 or foreign <= sum(word in ENGLISH for word in lowered)
+
+
+def is_all_english(question: str, shortlist: Shortlist) -> bool:
+    """Whether nothing hints at another language, in a question, its corpus or its best passages."""
+    words = _WORD.findall(question[:_SAMPLE].lower())
+    # This covers the languages whose common words `is_english` doesn't know.
+    is_plain = "".join(words).isascii() or not ENGLISH.isdisjoint(words)
+    return (
+        shortlist.language in NOT_FOREIGN
+        and is_plain
+        and is_english(question)
+        and any(is_english(passage.text) for passage in shortlist.passages[:_LEADING])
+    )
 
 
 def reads_only_english(count_tokens: Callable[[str], int]) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 import regex
 
 from evitrail_workers.retrievers.lexical import names
-from evitrail_workers.retrievers.lexical.index import idf
+from evitrail_workers.retrievers.lexical.corpus import idf
 from evitrail_workers.retrievers.lexical.names import ANCHOR, LABEL
 from evitrail_workers.retrievers.lexical.settings import MENTIONS, MOST_DOCUMENTS
 from evitrail_workers.retrievers.lexical.vocabulary import Vocabulary, among
@@ -30,6 +30,8 @@ _KIND_DOCUMENTS = 3
 _MOST_WORDS = 100
 # A name this short that is in no title or path may be the subject too, and stays in the query.
 _SHORT_NAME = 2
+# The file HashBuilder.java is named for its subject, so such a name stays in the query too.
+_IDENTIFIER = regex.compile(r"`?\w*\p{Ll}[\p{Lu}_]\w*`?")
 # An anchor of more documents leads to none of them, though it may be part of a name.
 _MOST_CANDIDATES = 200
 
@@ -80,7 +82,8 @@ def scope_of(
             continue
         documents += bearers
         taken.update(name.places)
-        if len(places) > _SHORT_NAME or finder.has_label(places):
+        is_only_a_name = len(places) > _SHORT_NAME or finder.has_label(places)
+        if is_only_a_name and not _IDENTIFIER.fullmatch(written):
             spans.append((start, end))
     if not documents:
         return None

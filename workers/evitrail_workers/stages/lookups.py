@@ -1,0 +1,59 @@
+"""What a question reaches by a key rather than by likeness: a name, a code, a date or a vote.
+
+Such a passage may be far from the question in meaning, and still be what was asked for.
+"""
+
+import regex
+
+from evitrail.envelope import Envelope, Passage
+from evitrail.retrievers import SEARCHING
+from evitrail_workers.stages.rewrites import mentions
+from evitrail_workers.stages.stage import needed
+from evitrail_workers.text.stopwords import ENGLISH
+
+# A vote counts for one of this many first passages.
+_LEADING = 3
+# The "(film)" of "Heat (film)".
+_QUALIFIER = regex.compile(r" \([^()]{1,60}\)$")
+_SEPARATORS = regex.compile(r"[-_]+")
+# Too long to be one of the acronyms that any subject has.
+_CAPITALS = regex.compile(r"\b[A-Z]{5,}\b")
+
+
+def is_looked_up(envelope: Envelope, terms: set[str]) -> bool:
+    """Whether a key leads to any passage of the shortlist. `terms` are the question's."""
+    passages = needed(envelope.shortlist, "fusion").passages
+    when = needed(envelope.plan, "understanding").when
+    # Something is the newest whatever is asked, so "latest" is a key only if it says nearly all.
+    is_time_a_key = when is not None and (bool(when.periods) or len(terms) <= 1)
+    votes = (hit for passage in passages[:_LEADING] for hit in passage.found_by)
+    return (
+        any(hit.retriever not in SEARCHING for hit in votes)
+        or (is_time_a_key and any(passage.timely for passage in passages))
+        or names_what_is_stored(envelope)
+    )
+
+
+def names_what_is_stored(envelope: Envelope) -> bool:
+    """Whether the question names an identifier, a title or a file that was found."""
+    question = envelope.request.text
+    identifiers = needed(envelope.plan, "understanding").identifiers
+    capitals = [] if question.isupper() else _CAPITALS.findall(question)[:_LEADING]
+
+    def is_named(passage: Passage) -> bool:
+        text = "\n".join((passage.doc_id, passage.title, *passage.headings, passage.text))
+        has_one = any(mentions(text, word) for word in (*identifiers, *capitals))
+        return has_one or is_named_in(question, passage)
+
+    return any(map(is_named, needed(envelope.shortlist, "fusion").passages))
+
+
+def is_named_in(text: str, passage: Passage) -> bool:
+    """Whether a text has the title or the file name of a passage's document."""
+    title = _QUALIFIER.sub("", passage.title)
+    files = {path.rpartition("/")[2] for path in (passage.doc_id, passage.source)}
+    spelt_out = {_SEPARATORS.sub(" ", file.rpartition(".")[0]) for file in files}
+    # A file called index.md or notes.txt is not named by that one word.
+    names = [title, *(file for file in files if "." in file)]
+    names += [words for words in spelt_out if " " in words]
+    return any(name and name.lower() not in ENGLISH and mentions(text, name) for name in names)
