@@ -6,15 +6,20 @@ import sqlite3
 from contextlib import closing
 
 import bm25s
+import numpy as np
 import pytest
 from benchmarks import synthetic
 
 from evitrail.documents import chunk_id
+from evitrail.settings import RetrieverSettings
 from evitrail_workers import Embedded
+from evitrail_workers.retrievers.dense.search import DenseSearch
 from evitrail_workers.retrievers.lexical.index import K1, B
+from evitrail_workers.store.passages import Access
 from evitrail_workers.store.records import indexed_text
 from evitrail_workers.text.analyser import analyser_for
-from tests.store.searching import ask, bm25, retrieved, texts, view_of
+from tests.store.searching import ask, bm25, retrieved, store_of, texts, view_of
+from tests.support.models import WordEmbedder
 from tests.support.servers import eventually
 
 KINDS = ("lexical", "dense")
@@ -210,6 +215,19 @@ def test_int8_codes_give_the_scores_that_whole_vectors_do(large, whole_vectors, 
     for query in synthetic.queries(15):
         expected = dense_scores(whole_vectors, query, settings)
         assert dense_scores(coded, query, settings) == expected != []
+
+
+def test_either_store_gives_a_large_index_its_vectors_and_may_lose_one_meanwhile(replica):
+    trail = replica({"corpus.exact_up_to": 1})
+    trail.ingest([{"id": "a", "text": "tram ferry otter"}, {"id": "b", "text": "tram bus"}])
+    view = view_of(trail, "dense")
+    [vector] = WordEmbedder().embed(["tram"])
+    search = DenseSearch(store_of(trail), view, vector, Access([]), RetrieverSettings())
+    [before] = search.outside([], exact_up_to=1)
+    assert before.scores.tolist() == pytest.approx(np.float16([3**-0.5, 2**-0.5]), abs=1e-7)
+    trail.delete("a")
+    [after] = search.outside([], exact_up_to=1)
+    assert after.scores == pytest.approx(before.scores, abs=0.01)
 
 
 def test_four_shards_give_the_same_top_ten_as_one(large):

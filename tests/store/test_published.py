@@ -7,19 +7,26 @@ import shutil
 import socket
 import traceback
 import uuid
+from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from obstore.store import LocalStore
 
 from evitrail.errors import InvalidInput, Unavailable
+from evitrail.overrides import override
+from evitrail_workers.backend.collections import drop_collection
+from evitrail_workers.backend.erasure import erase_on_schedule
 from evitrail_workers.retrievers.registry import index_shards, settle
 from evitrail_workers.store import object_store
 from evitrail_workers.store.published import remove_published
 from evitrail_workers.store.snapshots import Snapshots, erase_snapshots
+from tests.project.test_docs import blocks, shell
 from tests.store import seaweed
 from tests.store.searching import store_of
 from tests.store.test_indexes import copy_store, everything, numbered
+from tests.support.commands import ROOT
 from tests.support.servers import eventually, free_port
 
 SECRET = {"id": "secret", "text": "tram qzxwalrus"}
@@ -265,6 +272,43 @@ def test_a_store_that_is_gone_leaves_nothing_and_takes_nothing_of_another(host, 
     assert [found["path"] for page in shared.client.list() for found in page] == [
         f"{id}0/kept.arrays"
     ]
+
+
+def test_dropping_a_collection_removes_its_snapshots(host, folder):
+    trail = publishing(host, folder.url, numbered("tram", 2))
+    oak = trail.collection("oak")
+    oak.ingest(SECRET)
+    settle(trail.pipeline.resources.of("oak"))
+    assert folder.holds("qzxwalrus")
+    drop_collection(trail, name="oak")
+    assert not folder.holds("qzxwalrus")
+    assert len(folder.contents()) == 2
+
+
+def test_a_new_host_leaves_the_published_snapshots_until_an_erasure_is_due(host, folder, tmp_path):
+    trail = publishing(host, folder.url, [SECRET, *numbered("tram", 2)])
+    trail.delete("secret")
+    erase_on_schedule(replace(trail.config, home=tmp_path / "soon after"))
+    assert folder.holds("qzxwalrus")
+    overdue = override(trail.config.topology, {"corpus.erase_hours": 1e-9})
+    erase_on_schedule(replace(trail.config, home=tmp_path / "much later", topology=overdue))
+    assert not folder.holds("qzxwalrus")
+
+
+def test_the_manuals_example_fetches_both_indexes_and_compact_erases_them(cli):
+    Path("examples").symlink_to(ROOT / "examples")
+    [(_, example)] = blocks("docs/scale.md", "sh")
+    assert "30 days" in shell(cli, example.replace("mkdir", shutil.which("mkdir")))
+    shared = Shared(None, LocalStore("shared-snapshots"))
+    fetched = Path("new-host/snapshots")
+    assert {str(path.relative_to(fetched)) for path in fetched.rglob("*.arrays")} == set(
+        shared.contents()
+    )
+    assert shared.holds("handbook/refunds.md")
+    cli.run("delete", "handbook/refunds.md")
+    cli.run("compact", "--set", f"corpus.snapshot_url={Path('shared-snapshots').absolute()}")
+    assert len(shared.contents()) == 2
+    assert not shared.holds("handbook/refunds.md")
 
 
 @pytest.fixture(params=["no folder", "refused", "silent", "wrong key", "wrong secret"])
