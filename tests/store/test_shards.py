@@ -81,6 +81,8 @@ def test_packed_postings_give_back_their_rows_from_memory_and_from_disk(tmp_path
         postings = TermPostings(arrays, lists)
         for column, rows in enumerate(terms):
             assert postings.occurrences(column).tolist() == rows
+            first = postings.first_few(column).tolist()
+            assert first == rows[: len(first)] != []
             assert postings.holders(column) == (len(set(rows)), len({row // 3 for row in rows}))
 
 

@@ -24,6 +24,7 @@ from evitrail_workers.store.collections import Collections
 from evitrail_workers.store.erasure_schedule import ErasureFile
 from evitrail_workers.store.feedback import remove_principals
 from evitrail_workers.store.first_erasure import join_other_hosts
+from evitrail_workers.store.published import remove_published
 from evitrail_workers.store.questions import erase_unused
 from evitrail_workers.store.request_log import open_log
 from evitrail_workers.store.snapshots import erase_snapshots
@@ -73,6 +74,10 @@ class Erasure:
             commit = default.state().commit
             dropped = self._erase_dropped()
             self._erase_streams_and_log()
+            # Only now is the workers' topology known, which may publish where this one doesn't.
+            for id in dropped:
+                with self._noting_failure("a dropped collection's published snapshots"):
+                    remove_published(self._topology.corpus.snapshot_url, id)
             # The default collection's file also held the names of those that were dropped.
             since = None if always_rewrite or dropped else last.rewritten
             last.rewritten = self._erase_store(default, since) or last.rewritten

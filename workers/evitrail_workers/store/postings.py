@@ -42,6 +42,11 @@ class SortedKeys:
     def __getitem__(self, at: int) -> bytes:
         return self._bytes[self._starts[at] : self._starts[at + 1]].tobytes()
 
+    def texts(self, places: Array) -> list[str]:
+        starts = np.asarray(self._starts)
+        spans = map(slice, starts[places].tolist(), starts[places + 1].tolist())
+        return [str(self._bytes[span], "utf-8") for span in spans]
+
     def find(self, key: bytes) -> int | None:
         at = bisect_left(self, key)
         return at if at < self._count and self[at] == key else None

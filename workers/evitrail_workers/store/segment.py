@@ -108,9 +108,8 @@ class Segment:
         return np.array(self._spelt_out(np.arange(self.size)), object)
 
     def _spelt_out(self, rows: Array) -> list[str]:
-        documents = self.document_of_row[rows].tolist()
-        both = zip(documents, self.arrays["ordinals"][rows].tolist(), strict=True)
-        return [chunk_id(self.ids[at].decode(), ordinal) for at, ordinal in both]
+        doc_ids = self.ids.texts(self.document_of_row[rows])
+        return list(map(chunk_id, doc_ids, self.arrays["ordinals"][rows].tolist()))
 
 
 def _masker(arrays: Arrays) -> Callable[[bytes], Array]:

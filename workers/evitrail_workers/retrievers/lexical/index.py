@@ -24,6 +24,7 @@ from evitrail_workers.store.postings import (
     Arrays,
     Inverter,
     SortedKeys,
+    distinct,
     narrowest,
     offsets,
     run_starts,
@@ -108,7 +109,7 @@ def search(
             allowed = allowed & layer.rows_of(within)
         found, bounds = _occurrences(index, terms, allowed)
         scores = _scores(found, bounds, segment.arrays["chunks.lengths"], corpus.chunks, weights)
-        rows = np.flatnonzero(allowed if within else scores > 0)
+        rows = np.flatnonzero(allowed) if within else _scoring(found, scores)
         own = whole = scores[rows]
         if documents_too:
             owners = segment.document_of_row
@@ -142,6 +143,14 @@ def _scores(
     firsts = np.searchsorted(starts, bounds)
     gains *= np.repeat(weights, firsts[1:] - firsts[:-1])
     return np.bincount(units, gains, len(lengths))
+
+
+def _scoring(occurrences: Array, scores: Array) -> Array:
+    """The rows with a score. In a large layer, sorting the few that may have one is quicker."""
+    if len(occurrences) * 4 > len(scores):
+        return np.flatnonzero(scores > 0)
+    rows = distinct(np.sort(occurrences.astype(np.int32))).astype(np.intp)
+    return rows[scores[rows] > 0]
 
 
 def _times(rarity: list[float], terms: Mapping[str, float]) -> list[float]:

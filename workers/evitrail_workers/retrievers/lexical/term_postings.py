@@ -11,6 +11,7 @@ import numpy as np
 from evitrail_workers.store.postings import Array, Arrays, Sliceable, narrowest, run_starts
 
 _LOW_BITS = 16
+_FIRST_FEW = 64
 
 
 def packed(offsets: Array, rows: Array, document_of_row: Array) -> Arrays:
@@ -55,6 +56,17 @@ class TermPostings:
         rows = high.repeat(self._lists["runs.lengths"][runs])
         rows |= low
         return rows
+
+    def first_few(self, column: int) -> Array:
+        """The start of `occurrences`, at a cost that doesn't grow with them."""
+        span = self._span("postings.offsets", column)
+        count = min(_FIRST_FEW, span.stop - span.start)
+        high = 0
+        if "runs.offsets" in self._lists:
+            first = self._span("runs.offsets", column).start
+            count = min(count, int(self._lists["runs.lengths"][first : first + 1][0]))
+            high = int(self._lists["runs.high"][first : first + 1][0]) << _LOW_BITS
+        return self._lists["postings.rows"][span.start : span.start + count] + np.intp(high)
 
     def _span(self, name: str, column: int) -> slice:
         return slice(*self._lists[name][column : column + 2].tolist())

@@ -7,12 +7,11 @@ import numpy as np
 
 from evitrail_workers.retrievers.lexical.corpus import Corpus
 from evitrail_workers.retrievers.lexical.index import term_hashes
+from evitrail_workers.retrievers.lexical.term_postings import TermPostings
 from evitrail_workers.store.index_view import View
 from evitrail_workers.store.passages import Access
 from evitrail_workers.store.postings import Array, distinct, offsets
 
-# A common word is nearly always in one of the first few chunks that hold it.
-_FIRST_FEW = 64
 _NONE = np.empty(0, np.int64)
 
 
@@ -25,9 +24,11 @@ class Vocabulary:
         self._allowed = [layer.allowed(access) for layer in view.layers]
 
     def __contains__(self, term: str) -> bool:
+        # A common word is nearly always in one of the first few chunks that hold it.
         return any(
-            self._allowed[at][rows[:_FIRST_FEW]].any() or self._allowed[at][rows].any()
-            for at, rows in self._rows(term)
+            self._allowed[at][postings.first_few(column)].any()
+            or self._allowed[at][postings.occurrences(column)].any()
+            for at, postings, column in self._columns(term)
         )
 
     def known(self, terms: list[str]) -> list[str]:
@@ -70,12 +71,14 @@ class Vocabulary:
         return offsets(np.array([len(segment.ids) for segment in self._segments]))
 
     def _allowed_rows(self, term: str) -> Iterable[tuple[int, Array]]:
-        return ((at, rows[self._allowed[at][rows]]) for at, rows in self._rows(term))
+        for at, postings, column in self._columns(term):
+            rows = postings.occurrences(column)
+            yield at, rows[self._allowed[at][rows]]
 
-    def _rows(self, term: str) -> Iterable[tuple[int, Array]]:
+    def _columns(self, term: str) -> Iterable[tuple[int, TermPostings, int]]:
         for at, index in enumerate(self._indexes):
             if (column := index.column(term)) is not None:
-                yield at, index.postings.occurrences(column)
+                yield at, index.postings, column
 
 
 def among(wanted: Array, ascending: Array) -> Array:
