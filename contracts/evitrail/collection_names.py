@@ -15,6 +15,6 @@ def check_collection(name: object) -> str:
     if isinstance(name, str) and _NAME.fullmatch(name):
         return name
     raise InvalidInput(
-        f"{ascii(name)[:140]} can't name a collection: use 1 to 128 ASCII letters, digits or "
+        f"{repr(name)[:140]} can't name a collection: use 1 to 128 ASCII letters, digits or "
         "_ . : @ + -, and start with a letter, a digit or _"
     )

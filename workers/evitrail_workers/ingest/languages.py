@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sql
 
+from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.documents import Document
 from evitrail.errors import EvitrailError, Unavailable
 from evitrail.model_settings import MULTILINGUAL_EMBEDDER, is_checkpoint
@@ -47,7 +48,7 @@ def start_store(resources: Resources, documents: Sequence[Document]) -> str | No
         return None
     return (
         f"the first documents are not English, so this store uses corpus.language={recipe.language}"
-        f" and models.embedder={recipe.embedder}; `evitrail reindex` can change them"
+        f" and models.embedder={recipe.embedder}; `{_reindex(resources.store)}` can change them"
     )
 
 
@@ -63,9 +64,14 @@ def outgrown(store: Store) -> str | None:
         return None
     return (
         f"part of the corpus is not English, and {recipe.embedder} reads only English; run "
-        f"`evitrail reindex --set corpus.language={language} "
+        f"`{_reindex(store)} --set corpus.language={language} "
         f"--set models.embedder={MULTILINGUAL_EMBEDDER}`"
     )
+
+
+def _reindex(store: Store) -> str:
+    is_named = store.collection != DEFAULT_COLLECTION
+    return f"evitrail reindex --collection {store.collection}" if is_named else "evitrail reindex"
 
 
 def _sample(store: Store, generation: int) -> list[str]:

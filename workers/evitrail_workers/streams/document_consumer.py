@@ -148,6 +148,12 @@ class DocumentConsumer(Consumer):
             ingestor.announce(_events(listed, earlier))
         accepted = [(document, entry.accepted_at) for entry, document in current]
         receipts = ingestor.store(accepted, partial(self._waiting, listed))
+        if (
+            any(each.error for each in receipts)
+            and self._resources.collections.find(name) != listed
+        ):
+            # It was dropped meanwhile, and that is what the events are to be told.
+            return self._store(name, events, overtaken)
         if name == DEFAULT_COLLECTION:
             revisions = (receipt.revision or 0 for receipt in receipts)
             self._revision = max(self._revision or 0, *revisions) or None
