@@ -21,12 +21,13 @@ PATIENT = {"deadline_ms": 60_000, "settings": {"selection.abstain": False}}
 
 
 class GatedEmbedder(WordEmbedder):
-    """A text with the word `gated` waits while there is a file named `gate`."""
+    """A text with the word `gate` or `latch` waits while there is a file of that name."""
 
     def embed(self, texts):
-        while any("gated" in text for text in texts) and Path("gate").exists():
-            Path("waiting").touch()
-            time.sleep(0.02)
+        for word in ("gate", "latch"):
+            while any(word in text for text in texts) and Path(word).exists():
+                Path(f"at the {word}").touch()
+                time.sleep(0.02)
         return super().embed(texts)
 
 

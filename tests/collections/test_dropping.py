@@ -44,6 +44,18 @@ def test_an_upload_under_way_fails_and_does_not_undo_the_drop(replica):
     assert names(operator) == ["default"]
 
 
+def test_another_process_lets_go_of_a_dropped_and_of_an_idle_collection(embedded, monkeypatch):
+    monkeypatch.setattr("evitrail_workers.store.collections._SWEEP_SECONDS", 0.02)
+    serving, operator = embedded(), embedded()
+    for name in ("oak", "elm"):
+        serving.collection(name).ingest(OAK)
+    drop(operator, "elm")
+    eventually(lambda: [store.collection for store in serving.stores.open_stores()] == ["oak"])
+    monkeypatch.setattr("evitrail_workers.store.collections._IDLE_SECONDS", 0)
+    eventually(lambda: not serving.stores.open_stores())
+    assert ask(serving.collection("oak")).evidence
+
+
 def test_what_cannot_be_dropped_is_refused(trail):
     with pytest.raises(InvalidInput, match="default collection can't be dropped"):
         drop(trail, "default")

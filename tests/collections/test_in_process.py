@@ -25,9 +25,9 @@ def test_a_bulk_load_holds_up_no_other_collection(embedded):
     async def both():
         gate.touch()
         try:
-            events = ({"id": str(number), "text": "gated"} for number in range(12))
+            events = ({"id": str(number), "text": "gate"} for number in range(12))
             bulk = asyncio.gather(*(upload("bulk", event) for event in events))
-            while not Path("waiting").exists():
+            while not Path("at the gate").exists():
                 await asyncio.sleep(0.01)
             small = await asyncio.wait_for(upload("small", OAK[0]), 60)
             assert not bulk.done()

@@ -60,8 +60,8 @@ def test_a_bulk_load_holds_up_no_other_collection(deployment):
     gate.touch()
     try:
         for number in range(200):
-            publish(deployment, "bulk", {"id": str(number), "text": f"gated {number}"})
-        eventually(gate.with_name("waiting").exists, 60)
+            publish(deployment, "bulk", {"id": str(number), "text": f"gate {number}"})
+        eventually(gate.with_name("at the gate").exists, 60)
         publish(deployment, "small", {"id": "0", "text": "A secret.", "acl": ["staff"]})
         publish(deployment, "small", {"id": "0", "text": "The night shift."}, reply_to="small")
         assert deployment.reply("small")["status"] == "stored"
@@ -73,6 +73,29 @@ def test_a_bulk_load_holds_up_no_other_collection(deployment):
         gate.unlink()
     eventually(lambda: not deployment.redis.xlen(KEYS.documents), 60)
     assert len(list(deployment.backend.collection("bulk").export())) == 200
+
+
+def test_wider_permissions_wait_for_the_text_that_passed_a_bulk_load(deployment):
+    ash = deployment.client.collection("ash")
+    ash.ingest([{"id": "plan", "text": "A secret night shift.", "acl": ["board"]}])
+    gates = {word: deployment.cli.folder / word for word in ("gate", "latch")}
+    for gate in gates.values():
+        gate.touch()
+        gate.with_name(f"at the {gate.name}").unlink(missing_ok=True)
+    try:
+        publish(deployment, "bulk", {"id": "late", "text": "gate"})
+        eventually(gate.with_name("at the gate").exists, 60)
+        publish(deployment, "ash", {"id": "plan", "text": "The night shift's latch."})
+        eventually(gate.with_name("at the latch").exists, 60)
+        publish(deployment, "ash", {"id": "plan", "acl": ["*"]})
+        gates["gate"].unlink()
+        eventually(lambda: deployment.redis.xlen(KEYS.documents) <= 2, 60)
+        for _ in range(10):
+            assert not ask(ash).evidence
+    finally:
+        for gate in gates.values():
+            gate.unlink(missing_ok=True)
+    assert eventually(lambda: ask(ash).evidence, 60)[0].text == "The night shift's latch."
 
 
 def test_events_that_wait_during_a_drop_bring_nothing_back(deployment):

@@ -19,6 +19,7 @@ SENT_BEFORE_DROP = "the collection was dropped after this was sent"
 # What an open collection may hold: its connections' files, and its snapshots.
 _FILES_EACH = 24
 _IDLE_SECONDS = 600
+_SWEEP_SECONDS = 2
 # A PostgreSQL connection remembers every table that it has used, so they are renewed now and then.
 _OPENED_BETWEEN_RECONNECTS = 500
 
@@ -37,6 +38,7 @@ class Collections:
         # By id, the least recently used first.
         self._open: OrderedDict[str, Store] = OrderedDict()
         self._openings = itertools.count(1)
+        self._is_sweeping = False
         self._lock = threading.RLock()
 
     @property
@@ -84,6 +86,9 @@ class Collections:
         opened = self.opened_apart(listed)
         with self._lock:
             store = self._open.setdefault(listed.id, opened)
+            if not self._is_sweeping:
+                self._is_sweeping = True
+                threading.Thread(target=self._sweep, daemon=True, name="collections").start()
             surplus = list(self._open.values())[: -self._most_open]
         if store is not opened:
             opened.close()
@@ -135,11 +140,6 @@ class Collections:
         with self._lock:
             return list(self._open.values())
 
-    def release_idle(self) -> None:
-        for store in self.open_stores():
-            if time.monotonic() - store.used_at > _IDLE_SECONDS:
-                self.release(store)
-
     def release(self, store: Store) -> None:
         """Frees all that this process holds of a collection, until its next use."""
         with self._lock:
@@ -155,6 +155,18 @@ class Collections:
             for each in filter(None, (self._empty, self._default)):
                 each.close()
             self._empty = None
+
+    def _sweep(self) -> None:
+        """Runs while any is open. A dropped one's file stays on the disk until it is closed."""
+        while True:
+            time.sleep(_SWEEP_SECONDS)
+            with self._lock:
+                if not self._open:
+                    self._is_sweeping = False
+                    return
+            for store in self.open_stores():
+                if time.monotonic() - store.used_at > _IDLE_SECONDS or store.database.trouble():
+                    self.release(store)
 
 
 def is_one_collections_fault(error: StoreUnavailable, collection: str) -> bool:

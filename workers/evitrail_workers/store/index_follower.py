@@ -1,4 +1,4 @@
-"""One thread that keeps a process's indexes up to date between queries, and closes idle ones."""
+"""One thread that keeps a process's indexes up to date between queries."""
 
 import logging
 import threading
@@ -39,7 +39,6 @@ class IndexFollower:
         while not self._closed.wait(POLL_SECONDS):
             with self._guarding(None):
                 self._follow(None)
-            self._collections.release_idle()
             for store in self._collections.open_stores():
                 with self._guarding(store):
                     self._visit(store)
@@ -57,7 +56,7 @@ class IndexFollower:
 
     @contextmanager
     def _guarding(self, store: Store | None) -> Iterator[None]:
-        """Closes a dropped collection, which frees its file. Queries report other trouble."""
+        """Closes a dropped collection. Queries report other trouble."""
         try:
             yield
         except Exception as error:

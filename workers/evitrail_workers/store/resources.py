@@ -107,11 +107,10 @@ class Resources:
                 self._live_indexes[shard] = LiveIndex(
                     self.store, home, shard, self.generation, warm
                 )
-                self._first.start_following()
+                self._first._start_following()
             return self._live_indexes[shard]
 
-    def start_following(self) -> None:
-        """Starts the thread that follows the indexes, and closes idle and dropped collections."""
+    def _start_following(self) -> None:
         with self._lock:
             self._follower = self._follower or IndexFollower(self.collections, self._follow)
 
@@ -159,7 +158,6 @@ class Resources:
         resources = Resources(*shared, store.collection)
         resources._first = self
         resources._store = store
-        self.start_following()
         return resources
 
     def _follow(self, store: Store | None) -> None:

@@ -1,7 +1,6 @@
 """Consumes the documents stream. An event is acknowledged only once the store has committed it."""
 
 import logging
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -30,7 +29,7 @@ from evitrail_workers.streams.handoff import Entry, Handoff
 from evitrail_workers.streams.priority_events import PriorityEvents
 from evitrail_workers.streams.process import return_freed_memory
 from evitrail_workers.streams.store_wait import StoreWait
-from evitrail_workers.streams.waiting_collections import stated_collection
+from evitrail_workers.streams.waiting_collections import Turns, stated_collection
 from evitrail_workers.streams.worker_connection import RedisClock
 
 log = logging.getLogger(__name__)
@@ -57,10 +56,7 @@ class DocumentConsumer(Consumer):
         self._has_worked = False
         # The stream's entries before the batch in hand.
         self._held_by_others: list[Entry] = []
-        # For `WaitingCollections`: the one being worked on here, and the entries that it works on.
-        self.collection_in_hand: bytes | None = None
-        self.passing: set[str] = set()
-        self.claiming = threading.Lock()
+        self.turns = Turns()
         self._began_at: float | None = None
 
     def warm(self) -> None:
@@ -87,10 +83,10 @@ class DocumentConsumer(Consumer):
         """A collection at a time, the one with the fewest events first."""
         self._has_worked = True
         self._began_at = self._began_at or time.monotonic()
-        groups = _by_collection(entry for entry in entries if entry.id not in self.passing)
+        groups = _by_collection(entry for entry in entries if entry.id not in self.turns.passing)
         earlier = self.connection.entries(self.stream, "-", f"({entries[0].id}")
         for name, group in sorted(groups.items(), key=lambda each: len(each[1])):
-            self.collection_in_hand = name
+            self.turns.lead(name)
             passed = [entry for entry in entries if entry.position < group[-1].position]
             own = {entry.id for entry in group}
             self._held_by_others = [each for each in (*earlier, *passed) if each.id not in own]
@@ -124,7 +120,7 @@ class DocumentConsumer(Consumer):
 
     def _claim_abandoned(self) -> None:
         """Between the turns of `WaitingCollections`, whose entries would look abandoned."""
-        with self.claiming:
+        with self.turns.pause:
             super()._claim_abandoned()
 
     def _store(

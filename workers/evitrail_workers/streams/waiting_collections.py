@@ -1,9 +1,10 @@
 """Lets other collections' documents pass a bulk load on the one documents stream."""
 
+import threading
 import time
 from collections import deque
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from evitrail.collection_names import DEFAULT_COLLECTION
@@ -22,6 +23,39 @@ _READING_SECONDS = 0.2
 _TURN_EVENTS = 16
 # With this as its least idle time, XCLAIM takes only an entry that nobody holds.
 _FOR_EVER_MS = 2**40
+
+
+class Turns:
+    """Keeps a worker's two threads from working on one collection, and so out of its order."""
+
+    def __init__(self) -> None:
+        # While the leader holds it, the second thread has no entries.
+        self.pause = threading.Lock()
+        # The ids of the entries that the second thread has.
+        self.passing: set[str] = set()
+        self._leading: bytes | None = None
+        self._following: bytes | None = None
+        self._changed = threading.Condition()
+
+    def lead(self, collection: bytes) -> None:
+        """The leader has this collection, until it takes another."""
+        with self._changed:
+            self._leading = collection
+            self._changed.wait_for(lambda: self._following != collection)
+
+    @contextmanager
+    def following(self, collection: bytes) -> Iterator[bool]:
+        """The second thread's turn. Says whether it may have this collection."""
+        with self.pause:
+            with self._changed:
+                self._following = None if collection == self._leading else collection
+            try:
+                yield self._following is not None
+            finally:
+                with self._changed:
+                    self._following = None
+                    self.passing = set()
+                    self._changed.notify_all()
 
 
 class WaitingCollections(Consumer):
@@ -51,12 +85,7 @@ class WaitingCollections(Consumer):
                 time.sleep(_LOOK_SECONDS)
                 continue
             has_more = self._read_ahead()
-            with self._leader.claiming:
-                try:
-                    has_worked = self._take_turn()
-                finally:
-                    self._leader.passing = set()
-            if not has_worked and not has_more:
+            if not self._take_turn() and not has_more:
                 time.sleep(_LOOK_SECONDS)
 
     def handle(self, entries: Sequence[Entry]) -> list[Handoff]:
@@ -90,11 +119,12 @@ class WaitingCollections(Consumer):
         self._forget_finished()
         for name in list(self._waiting):
             ids = self._waiting.pop(name)
-            entries = [] if name == self._leader.collection_in_hand else self._claim_oldest(ids)
+            with self._leader.turns.following(name) as is_free:
+                if entries := self._claim_oldest(ids) if is_free else []:
+                    self.process(entries)
             if ids:
                 self._waiting[name] = ids
             if entries:
-                self.process(entries)
                 return True
         return False
 
@@ -112,7 +142,7 @@ class WaitingCollections(Consumer):
             claim = ("XCLAIM", self.stream, GROUP, self.name, _FOR_EVER_MS, id, "FORCE")
             if any(found := self.connection.call(*claim)):
                 claimed.append(Entry.of(self.stream, *found[0]))
-                self._leader.passing.add(id)
+                self._leader.turns.passing.add(id)
             elif self.connection.entries(self.stream, id, id):
                 break
             else:
