@@ -4,11 +4,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.streams import GROUP
+from evitrail_workers.models import watchdog
 from evitrail_workers.streams.consumer import Consumer
 from evitrail_workers.streams.handoff import Entry, Handoff
 from evitrail_workers.streams.worker_connection import WorkerConnection
@@ -95,8 +96,8 @@ class WaitingCollections(Consumer):
         return self._leader.give_up(entry, error)
 
     def watched(self, entries: Sequence[Entry]) -> AbstractContextManager[object]:
-        """The supervisor is shown the leader's thread."""
-        return nullcontext()
+        """If this thread is stuck, the worker is. The next one takes its entries one by one."""
+        return watchdog.watching()
 
     def _forget(self) -> None:
         self._waiting = {}
