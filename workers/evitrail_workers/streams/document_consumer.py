@@ -61,6 +61,8 @@ class DocumentConsumer(Consumer):
 
     def warm(self) -> None:
         self._default_ingestor.warm()
+        # Reading makes their tables, which a worker that may not write to the store can't.
+        self._resources.collections.registry.names(self._bulk_loads.new())
 
     def busy_seconds(self) -> float:
         """How long the stream has had work for it, without a pause."""
