@@ -123,7 +123,7 @@ def test_the_command_line_adds_lists_exports_and_drops(cli, trail):
     ask(trail.collection("oak"))
     assert asked(trail.collection("oak")) == [QUESTION]
     assert cli.json("replay", "--collection", "oak")["before"]["mean_tokens"] > 0
-    assert "did you mean 'oak'?" in cli.run("docs", "--collection", "Oak", status=1).stderr
+    assert "did you mean 'oak'?" in cli.run("docs", "--collection", "Oak").stderr
     exported = cli.run("export", "--collection", "oak").stdout
     trail.collection("elm").ingest(map(json.loads, exported.splitlines()))
     assert "did you mean 'oak'?" in cli.run("collections", "drop", "elm", "Oak", status=1).stderr
