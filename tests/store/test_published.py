@@ -20,8 +20,9 @@ from evitrail_workers.backend.collections import drop_collection
 from evitrail_workers.backend.erasure import erase_on_schedule
 from evitrail_workers.retrievers.registry import index_shards, settle
 from evitrail_workers.store import object_store
-from evitrail_workers.store.published import remove_published
-from evitrail_workers.store.snapshots import Snapshots, erase_snapshots
+from evitrail_workers.store.published import Published, remove_published
+from evitrail_workers.store.snapshot_erasure import erase_snapshots
+from evitrail_workers.store.snapshots import Snapshots
 from tests.project.test_docs import blocks, shell
 from tests.store import seaweed
 from tests.store.searching import store_of
@@ -252,6 +253,21 @@ def test_an_upload_that_an_erasure_overtakes_is_removed(host, folder, tmp_path, 
     monkeypatch.setattr(object_store.ObjectStore, "upload", overtaken)
     snapshots_of(trail, first.config.home / "snapshots")[0].rebuild()
     assert folder.contents() == {}
+
+
+def test_what_is_fetched_during_an_erasure_is_erased(host, folder, tmp_path, monkeypatch):
+    trail = publishing(host, folder.url, [SECRET, *numbered("tram", 2)])
+    trail.delete("secret")
+    home = tmp_path / "new"
+    erase_published = Published.erase
+
+    def after_a_fetch(published, mark):
+        assert snapshots_of(trail, home)[0].open_or_rebuild().size == 3
+        erase_published(published, mark)
+
+    monkeypatch.setattr(Published, "erase", after_a_fetch)
+    erase(trail, home)
+    assert list(home.rglob("*.arrays")) == []
 
 
 def test_half_of_an_upload_is_not_fetched_and_is_erased(host, folder, tmp_path):

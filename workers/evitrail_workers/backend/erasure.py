@@ -27,7 +27,7 @@ from evitrail_workers.store.first_erasure import join_other_hosts
 from evitrail_workers.store.published import remove_published
 from evitrail_workers.store.questions import erase_unused
 from evitrail_workers.store.request_log import open_log
-from evitrail_workers.store.snapshots import erase_snapshots
+from evitrail_workers.store.snapshot_erasure import erase_snapshots
 from evitrail_workers.store.store import Commit, Store
 from evitrail_workers.streams.erasure import StreamEraser
 from evitrail_workers.streams.lane_monitor import LaneMonitor

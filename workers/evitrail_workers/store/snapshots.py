@@ -2,8 +2,7 @@
 
 import logging
 import shutil
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
@@ -13,7 +12,7 @@ from filelock import FileLock
 
 from evitrail.errors import EvitrailError
 from evitrail_workers.store import tables
-from evitrail_workers.store.published import Mark, Published, last_removal
+from evitrail_workers.store.published import Published, last_removal
 from evitrail_workers.store.segment import IndexShard, Segment, read_segment
 from evitrail_workers.store.snapshot_files import SnapshotFile, files_in, generation_folders, save
 from evitrail_workers.store.store import Commit, Store
@@ -116,6 +115,12 @@ class Snapshots:
                 self._remove_all_but(kept.commit if kept else None)
         if serves:
             self._if_shared(self._publish)
+
+    def remove_before(self, revision: int) -> None:
+        with self._lock():
+            for file in files_in(self.home, self._place):
+                if file.name.commit.revision < revision:
+                    file.path.unlink(missing_ok=True)
 
     def _void_up_to(self, segment: Segment, serves: bool) -> int:
         """The last revision whose snapshot must go, or 0 if this one can stay."""
@@ -223,30 +228,3 @@ class Snapshots:
         for folder in self.folder.parents[1].glob("*/*"):
             if not folder.name.endswith(_VERSION):
                 shutil.rmtree(folder, ignore_errors=True)
-
-
-def erase_snapshots(store: Store, home: Path, shards: Sequence[IndexShard]) -> None:
-    """Rebuilds the outdated snapshots that serve. Any other that may be outdated is removed."""
-    began_at = int(time.time())
-    mark = Mark(last_removal(store), began_at)
-    try:
-        _erase_local(store, home, shards)
-    finally:
-        # Last, so that their replacements are there first.
-        for url in {shard.snapshot_url for shard in shards if shard.snapshot_url}:
-            Published(url, store).erase(mark)
-
-
-def _erase_local(store: Store, home: Path, shards: Sequence[IndexShard]) -> None:
-    # Listed first, so that the folder of a generation that is added meanwhile is safe.
-    folders = {path for path in (home / store.id).glob("*/*") if path.is_dir()}
-    state = store.state()
-    known = (Snapshots(store, home, id, shard) for id in store.generations() for shard in shards)
-    found = {each.folder: each for each in known if each.folder in folders}
-    for folder in folders - found.keys():
-        # A process that builds a snapshot removes old folders too.
-        shutil.rmtree(folder, ignore_errors=True)
-        if folder.exists():
-            shutil.rmtree(folder)
-    for each in found.values():
-        each.erase(serves=each.generation in (state.generation, state.upcoming))
