@@ -22,12 +22,13 @@ _PAUSE_SECONDS = 60
 
 
 class Chain:
-    """Holds only built-in stages, since a user's own may need its pool's hosts."""
+    """Joins only built-in stages, since a user's own may run on hosts of another kind."""
 
     def __init__(self, part: str, topology: Topology, build: Callable[[str], Stage]) -> None:
         names = _FOLLOWING.get(part, ()) if topology.streams.chain else ()
-        is_built_in = not any(getattr(topology.workers, name).use for name in names)
-        self._stages = {name: build(name) for name in names if is_built_in}
+        if names and any(getattr(topology.workers, name).use for name in (part, *names)):
+            names = ()
+        self._stages = {name: build(name) for name in names}
         self.reads = {section for stage in self._stages.values() for section in stage.reads}
         self._paused_until = 0.0
 

@@ -4,13 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from evitrail.envelope import Request
 from evitrail.streams import Beat
 from evitrail.topology import Topology
 from evitrail_workers.pipeline import routing
 from evitrail_workers.streams.handoff import stage_parts
+from evitrail_workers.streams.rerank_guard import RerankGuard
 
 # A pool with no worker for this long is gone around at once, instead of being waited for.
 _ABSENT_SECONDS = 8.0
@@ -28,10 +28,6 @@ _RECOUNT_SECONDS = 0.1
 _STALE_SECONDS = 2.0
 # Rerank is full a little before it is shed, so that what is let in does get reranked.
 _RERANK_FULL_AT = 0.35
-# The share of its time that rerank must lose to other processes, for those to be held back.
-_STARVED_AT = 0.15
-# Rerank must be full for this long, since a burst is better degraded than refused.
-_SUSTAINED_SECONDS = 2.0
 
 
 @dataclass
@@ -58,10 +54,7 @@ class LoadShedder:
         self._pace_ms: dict[str, float] = {}
         self._cost_ms: dict[str, float] = {}
         self._wanted: set[str] = set()
-        self._is_rerank_starved = False
-        # When rerank's present spell of being full began, and when it was last found so.
-        self._full_since = self._full_at = -_SUSTAINED_SECONDS
-        self._is_guarding_rerank = False
+        self._guard = RerankGuard()
         self.count(0, [0] * len(self.parts))
         self.forget_absences()
 
@@ -93,8 +86,8 @@ class LoadShedder:
         }
         self._wanted = {part for part, pool in pools.items() if any(b.is_wanted for b in pool)}
         self._absent = {part for part, at in self._seen_at.items() if now - at > _ABSENT_SECONDS}
-        starved = [beat.starved for beat in pools["rerank"]]
-        self._is_rerank_starved = fmean(starved or [0]) > _STARVED_AT
+        admitters = len(pools["understanding"]) * len(self._live_loads())
+        self._guard.observe(pools["rerank"], self._pace_ms.get("rerank", 0.0), admitters)
 
     def forget_absences(self) -> None:
         """After a lost connection, others need time to come back too."""
@@ -122,7 +115,7 @@ class LoadShedder:
             return max(_SOONEST_RETRY_MS, round(wait), round(waited))
         if self._limits.guard_rerank and routing.is_reranked(request):
             wait = _in_flight(loads) * self._pace_ms.get("rerank", 0.0)
-            if wait > _RERANK_FULL_AT * (request.deadline_at - now) and self._guards_rerank():
+            if wait > _RERANK_FULL_AT * (request.deadline_at - now) and self._guard.refuses():
                 return max(_SOONEST_RETRY_MS, round(wait))
         self.load.admitted += 1
         return None
@@ -139,20 +132,6 @@ class LoadShedder:
             return "shed under load"
         self.load.sent_to_rerank += 1
         return None
-
-    def _guards_rerank(self) -> bool:
-        """Called when rerank is full. Degraded answers would slow it, if they take its cores.
-
-        Refusing them ends its starvation, so the guard stays for as long as rerank is full.
-        """
-        now = time.monotonic()
-        if now - self._full_at > _SUSTAINED_SECONDS:
-            self._full_since = now
-            self._is_guarding_rerank = False
-        self._full_at = now
-        is_sustained = now - self._full_since > _SUSTAINED_SECONDS
-        self._is_guarding_rerank |= is_sustained and self._is_rerank_starved
-        return self._is_guarding_rerank
 
     def _live_loads(self) -> list[LaneLoad]:
         oldest = min(time.monotonic() - _STALE_SECONDS, self.load.counted_at)

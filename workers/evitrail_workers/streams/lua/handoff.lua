@@ -77,15 +77,18 @@ local function send(handoff, state, fields)
   if handoff.sooner then call('ZADD', due, handoff.due, handoff.key) end
 end
 
--- For the last part to arrive: the envelope that they all were given.
-local function given_to_all(handoff, source, state)
-  if redis.pcall('HLEN', state) ~= OWN_FIELDS + handoff.join - 1 then return nil end
-  local entry = call('XRANGE', source, handoff.entry, handoff.entry)[1]
-  return entry and entry[2][4]
+-- How many parts have arrived with this one, and for the last, the envelope that they all were given.
+local function arrival(handoff, source, state)
+  local arrived = (tonumber(redis.pcall('HLEN', state)) or 0) - OWN_FIELDS + 1
+  local entry = arrived == handoff.join and call('XRANGE', source, handoff.entry, handoff.entry)[1]
+  return arrived, entry and entry[2][4]
 end
 
-local function join(handoff, source, state, given)
-  if not given then return call('HSET', state, 'part:' .. source, ARGV[handoff.payload]) end
+local function join(handoff, source, state, arrived, given)
+  if not given then
+    -- A hash that has expired must not be made again.
+    return arrived > 0 and call('HSET', state, 'part:' .. source, ARGV[handoff.payload])
+  end
   local fields, parts = {'data', given, 'part:' .. source, ARGV[handoff.payload]}, {}
   local found = call('HGETALL', state)
   for at = 1, #found, 2 do
@@ -118,7 +121,8 @@ local function take_all(state)
 end
 
 local function apply(handoff, source, state, is_from_caller)
-  local given = handoff.join and given_to_all(handoff, source, state)
+  local arrived, given
+  if handoff.join then arrived, given = arrival(handoff, source, state) end
   if handoff.lost then
     if not take_all(state) then return end
   elseif not take(source, handoff.entry, is_from_caller) or handoff.caller and is_repeat(handoff, state) then
@@ -128,7 +132,7 @@ local function apply(handoff, source, state, is_from_caller)
     call('XADD', KEYS[handoff.dead[1]], 'MAXLEN', '~', dead_length, '*', 'data', ARGV[handoff.dead[2]])
   end
   if handoff.join then
-    join(handoff, source, state, given)
+    join(handoff, source, state, arrived, given)
   elseif handoff.to then
     send(handoff, state, {'data', ARGV[handoff.payload]})
   else
