@@ -18,8 +18,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """No test sees the developer's topology, data folder or servers."""
-    for name in ("EVITRAIL_HOME", "EVITRAIL_REDIS_URL", "EVITRAIL_STORE_URL"):
-        monkeypatch.delenv(name, raising=False)
+    for name in ("HOME", "REDIS_URL", "STORE_URL", "URL", "KEY"):
+        monkeypatch.delenv(f"EVITRAIL_{name}", raising=False)
     monkeypatch.chdir(tmp_path)
 
 

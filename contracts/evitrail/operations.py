@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Concatenate, Generic, ParamSpec
 
 import msgspec
 
-from evitrail import wire
+from evitrail import limits, wire
 from evitrail.calls import Call
 from evitrail.collection_names import check_collection
 from evitrail.collections import CollectionInfo, CollectionList
@@ -221,11 +221,14 @@ def _query(
 
 
 def _content(file: File) -> bytes:
+    most = limits.DOCUMENT_EVENT_BYTES
     if isinstance(file, str | os.PathLike):
+        limits.at_most(most, Path(file).stat().st_size, "the file", "bytes")
         return Path(file).read_bytes()
     data = file.read() if hasattr(file, "read") else file
     if not isinstance(data, bytes | bytearray | memoryview):
         raise InvalidInput("a file is bytes, a path, or a file that is open in binary mode")
+    limits.at_most(most, len(data), "the file", "bytes")
     return bytes(data)
 
 

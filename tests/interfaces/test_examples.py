@@ -60,3 +60,16 @@ def test_the_manuals_python(in_process, monkeypatch, capsys):
     printed = capsys.readouterr().out
     for part in ("Returns are free for 30 days.", "found", "oiled on Mondays", "shop/rota.md"):
         assert part in printed
+
+
+def test_the_manuals_commands(in_process):
+    [_, script] = re.findall(r"^```sh\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
+    Path("examples").symlink_to(EXAMPLES)
+    script = script.replace("http://127.0.0.1:8400", in_process.url).replace("oak", "manual")
+    stated = {"PATH": str(Path(sys.executable).parent), "EVITRAIL_KEY": secret_of("operator")}
+    printed = subprocess.check_output(
+        ["/bin/sh", "-ec", f"exec 2>&1\n{script}"],
+        env=in_process.cli.environment | stated,
+        text=True,
+    )
+    assert "handbook/refunds.md" in printed and "generation 2 is serving" in printed

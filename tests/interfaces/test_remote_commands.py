@@ -142,3 +142,15 @@ def test_operations_are_for_operators_and_check_their_arguments(in_process):
         for name in operations.OPERATIONS:
             response = in_process.post(f"/v1/operations/{name}", {"observer": 1})
             assert "unknown field `observer`" in response.json()["error"], name
+
+
+def test_a_tenants_operator_runs_only_what_is_confined_to_its_collection(in_process, run):
+    with in_process.new_key("tenant", role="operator", collections=["elm"]) as key:
+        through = ("--server", in_process.url, "--key", key, "--collection", "elm")
+        Path("a.md").write_text("Elms grow tall.")
+        run("ingest", "a.md", *through)
+        asked = json.loads(run("ask", "elms", "--json", *PATIENT, *through))["id"]
+        assert "Then: found" in run("why", "a.md", "--request", asked, *through)
+        assert "1 requests" in run("stats", *through)
+        for command in (["reindex", "--list"], ["compact"], ["replay"], ["eval", LABELS]):
+            assert "bound to some" in run(*command, *through, status=1)

@@ -11,6 +11,7 @@ from tests.support.servers import eventually
 
 from evitrail import InvalidInput, NotFound, Unavailable
 from evitrail.calls import Call
+from evitrail.streams import GROUP
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,18 @@ def test_a_slow_call_holds_up_no_write_query_or_other_call(running):
             assert running.ask("voles", until="selection").status == "ok"
             assert not slow.done()
         assert slow.result().verdict == "found"
+
+
+def test_a_call_that_was_lost_with_a_read_does_not_wait_for_a_slow_one(running):
+    call = Call("document", dict, id="otters")
+    with ThreadPoolExecutor() as pool, running.frozen("assembly"):
+        slow = slow_call(running, pool)
+        [holder] = running.redis.xpending(KEYS.calls, GROUP)["consumers"]
+        with running.redis.pipeline(transaction=True) as at_once:
+            at_once.xadd(KEYS.calls, {"data": call.encode(), "reply_to": "lost"})
+            at_once.xreadgroup(GROUP, holder["name"], {KEYS.calls: ">"}).execute()
+        [(_, reply)] = eventually(lambda: running.redis.xrange(KEYS.results("lost")))
+        assert (call.answer_in(reply[b"data"])["id"], slow.done()) == ("otters", False)
 
 
 def test_a_call_that_is_sent_again_does_not_undo_a_later_write(running):

@@ -44,12 +44,18 @@ def chunks(backend: Backend, *, id: str) -> list[Chunk]:
 
 
 def requests(
-    backend: Backend, *, limit: Count, after: str | None = None, **conditions: Unpack[Conditions]
+    backend: Backend,
+    *,
+    limit: Count,
+    after: tuple[str, float] | None = None,
+    **conditions: Unpack[Conditions],
 ) -> list[FinishedRequest]:
-    """A page of past requests: those that follow the one with the key `after`."""
+    """A page of past requests: those that follow the one with this key and time."""
     found = backend.requests(**conditions)
     if after is not None:
-        found = islice(dropwhile(lambda request: request.last.key != after, found), 1, None)
+        found = islice(
+            dropwhile(lambda each: (each.last.key, each.last.started_at) != after, found), 1, None
+        )
     return list(islice(found, limit))
 
 
@@ -57,8 +63,12 @@ def trace_of(backend: Backend, *, request: str, wait: bool) -> list[TraceEntry]:
     return backend.trace_of(request, wait=wait)
 
 
-def totals(backend: Backend, *, wait: bool, of_all: bool) -> tuple[dict[str, Totals], int]:
-    return backend.totals(wait=wait, of_all=of_all)
+def totals(backend: Backend, *, wait: bool) -> tuple[dict[str, Totals], int]:
+    return backend.totals(wait=wait)
+
+
+def all_totals(backend: Backend, *, wait: bool) -> tuple[dict[str, Totals], int]:
+    return backend.totals(wait=wait, of_all=True)
 
 
 def topology(backend: Backend) -> Topology:

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 class Operation(NamedTuple):
     # The module of this folder that has its function. It is imported on the first call.
     module: str
-    # It touches only its backend's collection, so a key that is bound to that may run it.
+    # A key that is bound to its collection may run it by name: it shows nothing of the
+    # deployment, takes no settings, and has no route of its own with further checks.
     is_confined: bool = False
     # It may take minutes, or load a model.
     is_slow: bool = False
@@ -34,19 +35,16 @@ def _each(names: str, module: str, **traits: bool) -> dict[str, Operation]:
 
 
 OPERATIONS = (
-    _each(
-        "documents document upload update delete_where export_page", "documents", is_confined=True
-    )
-    | _each("why explain", "explaining", is_confined=True)
-    | _each("look_up chunks requests trace_of requires_acl", "lookups", is_confined=True)
-    | _each("totals topology status", "lookups")
+    _each("documents document upload update delete_where export_page", "documents")
+    | _each("why explain", "explaining")
+    | _each("look_up chunks requests trace_of totals requires_acl", "lookups", is_confined=True)
+    | _each("all_totals topology status", "lookups")
     | _each("list_feedback feedback_sources remove_feedback", "upkeep", is_confined=True)
-    | _each("recipes drop_generation", "upkeep", is_confined=True)
+    | _each("recipes drop_generation", "upkeep")
     | _each("reindex compact", "upkeep", is_slow=True)
     | _each("gaps labels", "usage", is_confined=True, is_slow=True)
     | _each("replay", "replaying", is_slow=True)
-    | _each("evaluate", "experiments", is_confined=True, is_slow=True)
-    | _each("tune", "experiments", is_slow=True)
+    | _each("evaluate tune", "experiments", is_slow=True)
     | _each("collections add_collection drop_collection", "collections")
     | _each("keys add_key remove_key allow_keyless key_state find_keys", "keys")
 )

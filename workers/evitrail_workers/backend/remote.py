@@ -91,7 +91,8 @@ class Remote(Backend):
     def totals(self, *, wait: bool = False, of_all: bool = False) -> tuple[dict[str, Totals], int]:
         if self.reaches_store:
             return super().totals(wait=wait, of_all=of_all)
-        return self.perform(Call("totals", tuple[dict[str, Totals], int], wait=wait, of_all=of_all))
+        name = "all_totals" if of_all else "totals"
+        return self.perform(Call(name, tuple[dict[str, Totals], int], wait=wait))
 
     def _pages_of_requests(self, conditions: dict[str, Any]) -> Iterator["FinishedRequest"]:
         """Each page is searched for from the newest request on, so each is longer than the last."""
@@ -105,7 +106,7 @@ class Remote(Backend):
             yield from page
             if len(page) < limit:
                 return
-            after = page[-1].last.key
+            after = page[-1].last.key, page[-1].last.started_at
             limit = min(2 * limit, _LONGEST_PAGE)
 
     @abstractmethod

@@ -13,6 +13,7 @@ import redis
 
 from evitrail.calls import failing
 from evitrail.errors import EvitrailError, InvalidInput, Unavailable
+from evitrail.streams import GROUP, live_workers, pairs
 from evitrail_workers.streams.consumer import Consumer
 from evitrail_workers.streams.follower import Follower
 from evitrail_workers.streams.handoff import Entry, Handoff
@@ -27,6 +28,8 @@ _AT_ONCE = 16
 # A call that has waited this long is not begun, since its caller may have gone.
 _STALE_MS = 60_000
 _RETRY_SECONDS = 0.1
+_LOOK_SECONDS = 1.0
+_MOST_PENDING = 1_000
 _DRAIN_SECONDS = 5
 _TOO_OLD = "no worker finished this call in time; if one began it, it may be partly done"
 _INTERRUPTED = "the worker stopped during this call, so it may be partly done"
@@ -41,9 +44,17 @@ class CallConsumer(Follower):
         self._perform = perform
         self._room = threading.Semaphore(_AT_ONCE)
         self._running: dict[str, threading.Thread] = {}
+        self._look_at = 0.0
+
+    def before_read(self) -> None:
+        # Under steady traffic it is never idle.
+        if time.monotonic() > self._look_at:
+            self._look_at = time.monotonic() + _LOOK_SECONDS
+            self.should_claim = True
+        super().before_read()
 
     def on_idle(self) -> None:
-        self.group_has_pending = self.connection.call("XLEN", self.stream) > len(self._running)
+        self.group_has_pending = bool(self._abandoned())
 
     def process(self, entries: Sequence[Entry], attempts: int = 0) -> None:
         for entry in entries:
@@ -59,13 +70,22 @@ class CallConsumer(Follower):
             thread.join(max(0, until - time.monotonic()))
 
     def _claim_abandoned(self) -> None:
-        while not self.is_stopping:
-            # Taken first, since an entry that is claimed back may finish meanwhile.
-            running = set(self._running)
-            claimed = self.connection.claim(self.stream, self.name)
-            if not claimed or claimed[0].id in running:
-                return
-            self.process([claimed[0]])
+        """The usual claim would stop at the first entry that is running here."""
+        for id, idle_ms in self._abandoned():
+            # Of two workers that claim it, the second finds it no longer idle.
+            claimed = self.connection.call("XCLAIM", self.stream, GROUP, self.name, idle_ms, id)
+            self.process([Entry.of(self.stream, *each) for each in claimed])
+
+    def _abandoned(self) -> list[tuple[bytes, int]]:
+        """Entries of dead workers, and its own that were lost with a read, and their idle times."""
+        # Taken first, since an entry may finish meanwhile.
+        running = set(self._running)
+        pending = self.connection.call("XPENDING", self.stream, GROUP, "-", "+", _MOST_PENDING)
+        if not (pending := [each for each in pending if each[0].decode() not in running]):
+            return []
+        beats = pairs(self.connection.call("HGETALL", self.keys.workers))
+        others = live_workers(beats, self.clock()).keys() - {self.name}
+        return [(id, idle) for id, holder, idle, _ in pending if holder.decode() not in others]
 
     def _serve(self, entry: Entry) -> None:
         try:

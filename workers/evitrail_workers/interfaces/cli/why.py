@@ -35,18 +35,24 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace, config: Config) -> None:
     with closing(backend_for(config)) as backend:
         backend.require_store()
-        past = None if arguments.request is None else backend.trace_of(arguments.request)
-        query = _query(arguments, past, backend)
-        stated = {"quote": arguments.quote}
-        if past is None:
-            explanation = backend.why(arguments.document, query, **stated)
-        else:
-            stated |= {"doc_id": arguments.document, "query": query, "past": past}
-            explanation = backend.perform(Call("explain", Explanation, **stated))
+        explanation = _explanation(backend, arguments)
     if arguments.json:
         print_json(explanation)
     else:
         print(printable("\n\n".join(filter(None, _paragraphs(explanation)))))
+
+
+def _explanation(backend: Backend, arguments: Namespace) -> Explanation:
+    document = arguments.document
+    quote = arguments.quote
+    if arguments.request is None:
+        return backend.why(document, _query(arguments, None, backend), quote=quote)
+    if not (query_fields(arguments) or backend.query_settings):
+        return backend.why(document, request=arguments.request, quote=quote)
+    past = backend.trace_of(arguments.request)
+    query = _query(arguments, past, backend)
+    call = Call("explain", Explanation, doc_id=document, query=query, past=past, quote=quote)
+    return backend.perform(call)
 
 
 def _query(arguments: Namespace, past: list[TraceEntry] | None, backend: Backend) -> Query:
