@@ -26,6 +26,7 @@ _CONNECTIONS = 64
 _KEEP_ALIVE_SECONDS = 3
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 _TRY_LATER = (408, 429, 502, 503, 504)
+_NO_SUCH_ROUTE = "/openapi.json"
 _ERRORS = {401: Forbidden, 403: Forbidden, 404: NotFound}
 
 
@@ -83,6 +84,9 @@ class HttpSession:
         if problem is None:
             kind: type[EvitrailError] = Forbidden if status in (401, 403) else Unavailable
             return kind(f"{self.url} gave HTTP {status}, and no answer of Evitrail's")
+        # A wrong URL must not read as a missing document.
+        if status == 404 and problem.error.endswith(_NO_SUCH_ROUTE):
+            return InvalidInput(f"{self.url} has no such route; give its URL without /v1")
         is_passing = status in _TRY_LATER or status >= 500
         kind = _ERRORS.get(status, Unavailable if is_passing else InvalidInput)
         return kind(self._without_key(problem.error))

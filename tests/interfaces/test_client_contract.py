@@ -268,3 +268,10 @@ def test_bad_input_gets_the_same_error_and_changes_nothing(filled, call, error):
         call(filled)
     assert type(raised.value) is error
     assert ids(filled.all_documents()) == ["kb/herons", "kb/otters", "plan"]
+
+
+def test_a_wrong_url_is_not_taken_for_a_missing_document(in_process):
+    client = Client(f"{in_process.url}/v1", key=secret_of("operator"))
+    with closing(client), pytest.raises(InvalidInput, match="without /v1") as raised:
+        client.document("p")
+    assert not isinstance(raised.value, NotFound)
