@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -140,8 +140,15 @@ class OnStreams(Remote):
         try:
             self.stores  # noqa: B018
         except Unavailable:
-            return False
+            return not self._reaches_redis()
         return True
+
+    def _reaches_redis(self) -> bool:
+        """Without it no worker can be asked, and `compact` still erases this host's files."""
+        with suppress(Unavailable):
+            self._workers()
+            return True
+        return False
 
     def _open_store(self) -> "Collections":
         theirs = {beat.store for beat in self._workers() if beat.store}

@@ -28,6 +28,12 @@ class Recipes(Struct):
     by_generation: dict[int, Recipe]
 
 
+class Compacted(Struct):
+    compaction: Compaction
+    # None unless the store is SQLite.
+    store_file: str | None
+
+
 def list_feedback(backend: Backend, *, source: str | None = None) -> list[Feedback]:
     return [mark.event() for mark in list_marks(backend.store, source)]
 
@@ -69,10 +75,10 @@ def reindex(
     )
 
 
-def compact(
-    backend: Backend, *, principals: list[str], collection: str | None = None
-) -> Compaction:
-    return compaction.compact(backend, principals, collection)
+def compact(backend: Backend, *, principals: list[str], collection: str | None = None) -> Compacted:
+    file = backend.config.store_file
+    done = compaction.compact(backend, principals, collection)
+    return Compacted(done, str(file.resolve()) if file else None)
 
 
 def reloaded(config: Config, settings: dict[str, Any]) -> Config:

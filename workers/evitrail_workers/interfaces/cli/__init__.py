@@ -53,9 +53,9 @@ COMMANDS = {
 }
 # Those that read or write one collection's documents, feedback or requests take `--collection`.
 _ON_A_COLLECTION = {
-    *("upload", "update"),
-    *("ingest", "delete", "compact", "docs", "export", "reindex", "feedback", "stats"),
-    *("ask", "why", "requests", "gaps", "labels", "replay", "eval", "tune", "stage", "mcp"),
+    *("ingest", "upload", "update", "delete", "docs", "export", "reindex", "compact"),
+    *("ask", "why", "stage", "mcp", "feedback", "requests", "stats"),
+    *("gaps", "labels", "replay", "eval", "tune"),
 }
 # Those that can do their work through an HTTP server take `--server` and `--key`.
 _THROUGH_A_SERVER = (_ON_A_COLLECTION - {"stage"}) | {"status", "collections", "keys"}

@@ -6,6 +6,7 @@ from evitrail.calls import Call
 from evitrail.errors import InvalidInput
 from evitrail_workers.backend import backend_for
 from evitrail_workers.backend.compaction import Compaction
+from evitrail_workers.backend.upkeep import Compacted
 from evitrail_workers.config.config import Config
 from evitrail_workers.interfaces.cli.options import stated_collection
 from evitrail_workers.interfaces.cli.output import note
@@ -25,23 +26,17 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace, config: Config) -> int:
     if not all(tag.strip() for tag in arguments.principal):
         raise InvalidInput("--principal needs a tag, such as user:4711")
-    compaction = backend_for(config).perform(
-        Call(
-            "compact",
-            Compaction,
-            principals=arguments.principal,
-            collection=stated_collection(arguments),
-        )
-    )
-    _print(compaction, config, bool(arguments.principal))
-    return bool(compaction.erased.failures)
+    collection = stated_collection(arguments)
+    call = Call("compact", Compacted, principals=arguments.principal, collection=collection)
+    done = backend_for(config).perform(call)
+    _print(done.compaction, done.store_file, bool(arguments.principal))
+    return bool(done.compaction.erased.failures)
 
 
-def _print(compaction: Compaction, config: Config, has_principals: bool) -> None:
+def _print(compaction: Compaction, file: str | None, has_principals: bool) -> None:
     report = compaction.erased
-    file = config.store_file
     if compaction.was_never_used:
-        place = file.resolve() if file else "EVITRAIL_STORE_URL"
+        place = file or "EVITRAIL_STORE_URL"
         note(f"the store at {place} has never held a document")
     if not report.failures:
         note("erased deleted and replaced text")
