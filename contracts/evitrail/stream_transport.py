@@ -21,7 +21,7 @@ from evitrail.lane_router import LaneRouter
 from evitrail.queries import Query
 from evitrail.reply_router import Call, RedisFull, ReplyRouter
 from evitrail.results import Result, Status
-from evitrail.streams import Keys, live_workers, milliseconds, pairs
+from evitrail.streams import GROUP, Keys, live_workers, milliseconds, pairs
 
 T = TypeVar("T")
 
@@ -169,13 +169,20 @@ class StreamTransport:
         try:
             beats = pairs(await router.call("HGETALL", self._keys.workers))
             workers = live_workers(beats, milliseconds(await router.call("TIME")))
-            if (id := first.entry_id) and not await router.call("XRANGE", first.stream, id, id):
+            if (id := first.entry_id) and not await self._is_kept(first.stream, id):
                 await asyncio.wait([first.reply], timeout=_CHECK_SECONDS)
                 for call in () if first.reply.done() else calls:
                     self._router.resend(call)
         except (redis.RedisError, OSError):
             return False
         return any(beat.part == "ingest" for beat in workers.values())
+
+    async def _is_kept(self, stream: str, id: bytes) -> bool:
+        """An entry that a worker holds isn't fetched, since it may be a whole file."""
+        with suppress(redis.ResponseError):  # There may be no group yet.
+            if await self._router.call("XPENDING", stream, GROUP, id, id, 1):
+                return True
+        return bool(await self._router.call("XRANGE", stream, id, id))
 
     async def _now(self) -> float:
         give_up_at = time.monotonic() + _PATIENCE_SECONDS

@@ -1,5 +1,6 @@
 """Sends a document's attributes once, however many of its passages a section holds."""
 
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, structs
@@ -9,6 +10,7 @@ from evitrail.results import StoredAttributes
 
 S = TypeVar("S", Shortlist, Chosen)
 _BLANK = StoredAttributes().attributes()
+_values = attrgetter(*_BLANK)
 
 
 class Packed(Struct, Generic[S]):
@@ -30,20 +32,21 @@ class Packed(Struct, Generic[S]):
 
 
 def packed(section: S) -> Packed[S]:
-    documents: list[StoredAttributes] = []
+    documents: list[tuple[Any, ...]] = []
     places = []
     latest: dict[str, int] = {}
     blanked: dict[str, list[Any]] = {}
     for name, items in _lists(section).items():
         for item in items:
-            attributes = StoredAttributes(**item.attributes())
+            attributes = _values(item)
             # A write between two reads, or a user's own stage, can make a document's differ.
             if item.doc_id not in latest or documents[latest[item.doc_id]] != attributes:
                 latest[item.doc_id] = len(documents)
                 documents.append(attributes)
             places.append(latest[item.doc_id])
         blanked[name] = [structs.replace(item, **_BLANK) for item in items]
-    return Packed(structs.replace(section, **blanked), documents, places)
+    named = [StoredAttributes(**dict(zip(_BLANK, each, strict=True))) for each in documents]
+    return Packed(structs.replace(section, **blanked), named, places)
 
 
 def _lists(section: Shortlist | Chosen) -> dict[str, list[Any]]:
