@@ -47,7 +47,7 @@ def page_of(
         for record in records
     ]
     warnings = unknown_fields(store, selection.filter) if warns else []
-    return DocumentPage(documents, _cursor(records[-1].id) if has_more else None, warnings)
+    return DocumentPage(documents, cursor_after(records[-1].id) if has_more else None, warnings)
 
 
 def text_of(
@@ -86,7 +86,7 @@ def export_from(backend: Backend, cursor: str | None) -> ExportPage:
     store = backend.store
     documents, has_more = _first_of(export_after(store, _id_in(cursor)), limits.PAGE_DOCUMENTS)
     documents = list(with_feedback(store, documents))
-    return ExportPage(documents, _cursor(documents[-1].id) if has_more else None)
+    return ExportPage(documents, cursor_after(documents[-1].id) if has_more else None)
 
 
 def _fields(record: Record, selection: Selection) -> dict[str, Any]:
@@ -112,7 +112,7 @@ def _first_of(items: Iterator[T], limit: int) -> tuple[list[T], bool]:
     return page, next(items, None) is not None
 
 
-def _cursor(id: str) -> str:
+def cursor_after(id: str) -> str:
     """It holds only the last id of its page, so it tells nothing that the page doesn't."""
     return urlsafe_b64encode(wire.encode([id])).decode().rstrip("=")
 
