@@ -12,7 +12,7 @@ from msgspec import msgpack, structs
 
 from evitrail.corpus import Uploaded
 from evitrail.documents import Document, NotStored, Receipt
-from evitrail.errors import Forbidden, InvalidInput
+from evitrail.errors import Forbidden, InvalidInput, Unavailable
 from evitrail_workers.backend.base import Backend
 from evitrail_workers.backend.writer import OUT_OF_SCOPE, Writer, refusal
 from evitrail_workers.database import pages
@@ -54,6 +54,7 @@ class _File:
         self._writer = writer
         self._statement = statement
         self._id = statement.id
+        self._store_id: str | None = None
         self._record = backend.records([self._id])[self._id]
         self._rows = {row.id: row for row in rows_of(backend.store, [self._id])}
         if not all(map(writer.may_change, (self._record, *self._rows.values()))):
@@ -76,17 +77,26 @@ class _File:
             self.warnings.insert(0, kept)
             return receipts, []
         deletes = [Document(id=id, deleted=True, uploaded_as=self._id) for id in gone]
-        deleted = self._writer.write(self._backend, deletes)
+        deleted = self._write(deletes)
         if has_rows and not self._record.deleted:
             self._remember()
         receipts += [each for each in deleted if each.status == "rejected"]
         return receipts, [each.id for each in deleted if each.status == "stored"]
 
+    def _write(self, events: Sequence[Document | Receipt]) -> list[Receipt]:
+        """A write makes its collection, so the rest of an upload would undo a drop."""
+        if self._store_id not in (None, self._backend.store.id):
+            raise Unavailable("the collection was dropped during the upload")
+        receipts = self._writer.write(self._backend, events)
+        if (store := self._backend.store).collection:
+            self._store_id = store.id
+        return receipts
+
     def _remember(self) -> None:
         statement = structs.replace(self._statement, set_metadata=self._metadata())
         [event] = self._writer.admitted(self._backend, [statement])
         if isinstance(event, Document) and (event.acl is not None or event.set_metadata):
-            [receipt] = self._writer.write(self._backend, [event])
+            [receipt] = self._write([event])
             if receipt.error:
                 raise InvalidInput(receipt.error)
 
@@ -96,7 +106,7 @@ class _File:
         others = [id for id in ids if id != self._id]
         files = {row.state.uploaded_as for row in rows_of(self._backend.store, others)}
         items = [self._event(each, stored[each.id], each.id in files) for each in documents]
-        return self._writer.write(self._backend, self._writer.admitted(self._backend, items))
+        return self._write(self._writer.admitted(self._backend, items))
 
     def _event(self, document: Document, stored: Record, is_file: bool) -> Document | Receipt:
         id = document.id
