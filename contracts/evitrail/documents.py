@@ -170,7 +170,7 @@ class Document(Attributes, omit_defaults=True):
     acl_lookalike: Label | None = None
     synced_from: Origin | None = None
     # The id of the uploaded file that it was read from.
-    uploaded_as: Annotated[str, Meta(min_length=1, max_length=limits.ID_BYTES)] | None = None
+    store_upload: Annotated[str, Meta(min_length=1, max_length=limits.ID_BYTES)] | None = None
     reply_to: ReplyTo | None = None
 
     @property
@@ -295,7 +295,7 @@ def _check_sizes(document: Document) -> None:
     limits.at_most(limits.METADATA_BYTES, size, "the metadata", "bytes")
     origin = document.synced_from
     places = (origin.folder, origin.file, origin.path) if origin else ()
-    values = (document.id, body, document.uploaded_as, *places, *document.attributes().values())
+    values = (document.id, body, document.store_upload, *places, *document.attributes().values())
     if any(isinstance(value, str) and "\0" in value for value in values):
         raise InvalidInput("the document holds a NUL character, so it is probably not text")
 

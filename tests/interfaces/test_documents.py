@@ -111,6 +111,9 @@ def test_nothing_takes_a_document_out_of_a_keys_scope(api):
 def test_a_files_rows_stay_within_the_key(api):
     table = "id,text\np,tram\noak/2,bus\n"
     assert put(api, "oak/faq.csv", table, **OAK).status_code == 200
+    assert put(api, "oak/faq.csv", table, metadata='{"tenant": "elm"}').status_code == 422
+    assert put(api, "oak/faq.csv", table + "3,ferry\n").status_code == 200
+    assert put(api, "oak/faq.csv", table).json()["removed"] == ["oak/3"]
     assert under_oak(api) == ["oak/2", "oak/p"]
     api.store({"id": "oak/2", "acl": ["board"]})
     deletion = {"id": "oak/faq.csv", "deleted": True}

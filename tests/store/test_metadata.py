@@ -129,3 +129,16 @@ def test_a_bad_update_changes_nothing(trail, metadata, cause):
     with pytest.raises(InvalidInput, match=cause):
         update(trail, id="a", metadata=metadata)
     assert list(document(trail, id="a").metadata) == ["much"]
+
+
+def test_a_file_of_changes_gives_no_document_its_folders_permissions(trail, tmp_path):
+    (tmp_path / "board").mkdir()
+    (tmp_path / "board" / "plan.md").write_text("tram")
+    trail.sync("board", acl=["board"])
+    (tmp_path / "open").mkdir()
+    (tmp_path / "open" / "changes.jsonl").write_text(
+        '{"id": "board/plan.md", "set_metadata": {"x": 1}}'
+    )
+    assert trail.sync("open", acl=["*"]).ok
+    found = document(trail, id="board/plan.md")
+    assert (found.acl, found.metadata) == (["board"], {"x": 1})

@@ -7,9 +7,11 @@ import pytest
 
 from evitrail import limits
 from evitrail.corpus import ReadingOptions
-from evitrail.errors import InvalidInput
+from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers.backend import child_process, uploads
+from evitrail_workers.backend.collections import drop_collection
 from evitrail_workers.backend.documents import document, documents, update, upload
+from evitrail_workers.backend.writer import Writer
 
 
 def put(trail, id, content, **options):
@@ -147,3 +149,18 @@ def test_a_large_file_is_embedded_in_another_process(trail, monkeypatch):
     monkeypatch.setattr(trail, "ingest", None)
     assert put(trail, "a.jsonl", rows("1", "2")).error is None
     assert trail.ask("row 2", profile="fast", deadline_ms=60_000).evidence[0].doc_id == "2"
+
+
+def test_the_rest_of_an_upload_does_not_undo_a_drop(trail, monkeypatch):
+    oak = trail.collection("oak")
+    admitted = Writer.admitted
+
+    def dropping(writer, backend, events):
+        if events[0].id == "500":
+            drop_collection(trail, name="oak")
+        return admitted(writer, backend, events)
+
+    monkeypatch.setattr(Writer, "admitted", dropping)
+    with pytest.raises(Unavailable, match="dropped"):
+        put(oak, "a.jsonl", rows(*map(str, range(501))))
+    assert stored(oak) == {}

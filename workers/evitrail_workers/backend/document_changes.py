@@ -97,8 +97,10 @@ def _deleted(backend: Backend, writer: Writer, selection: Selection) -> Iterator
         revision = backend.store.state().revision
         if not (ids := list(islice(_changeable(backend, writer, selection, after), PAGE))):
             return
-        # With `uploaded_as`, the delete is of this document alone, and not of any rows.
-        events = [Document(id=id, deleted=True, if_revision=revision, uploaded_as=id) for id in ids]
+        # With `store_upload`, the delete is of this document alone, and not of any rows.
+        events = [
+            Document(id=id, deleted=True, if_revision=revision, store_upload=id) for id in ids
+        ]
         receipts = writer.write(backend, events)
         yield from (receipt.id for receipt in receipts if receipt.status == "stored")
         if failed := next((receipt for receipt in receipts if receipt.error), None):

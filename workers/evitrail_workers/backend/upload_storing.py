@@ -66,17 +66,21 @@ class _File:
         """Gives the receipts, and the ids that it deleted."""
         ids = {document.id for document in documents}
         has_rows = self._id not in ids
-        # First, so that an interrupted upload has it. But wider permissions aren't for an old text.
-        if has_rows and self._record.deleted:
-            self._remember()
-        receipts = [receipt for page in pages(documents) for receipt in self._store(page)]
+        # Early, so that an interrupted upload has it. But wider permissions aren't for an old text.
+        remembers_early = has_rows and self._record.deleted
+        receipts = []
+        for events in map(self._admitted, pages(documents)):
+            if remembers_early and any(isinstance(event, Document) for event in events):
+                self._remember()
+                remembers_early = False
+            receipts += self._write(events)
         earlier = [*self._rows, *([] if self._record.deleted else [self._id])]
         gone = [id for id in earlier if id not in ids]
         if gone and (not is_whole or all(each.status == "rejected" for each in receipts)):
             kept = f"kept {len(gone):,} of its earlier documents, which may be in what was rejected"
             self.warnings.insert(0, kept)
             return receipts, []
-        deletes = [Document(id=id, deleted=True, uploaded_as=self._id) for id in gone]
+        deletes = [Document(id=id, deleted=True, store_upload=self._id) for id in gone]
         deleted = self._write(deletes)
         if has_rows and not self._record.deleted:
             self._remember()
@@ -100,13 +104,13 @@ class _File:
             if receipt.error:
                 raise InvalidInput(receipt.error)
 
-    def _store(self, documents: Sequence[Document]) -> list[Receipt]:
+    def _admitted(self, documents: Sequence[Document]) -> list[Document | Receipt]:
         ids = [document.id for document in documents]
         stored = self._backend.records(ids)
         others = [id for id in ids if id != self._id]
         files = {row.state.uploaded_as for row in rows_of(self._backend.store, others)}
         items = [self._event(each, stored[each.id], each.id in files) for each in documents]
-        return self._write(self._writer.admitted(self._backend, items))
+        return self._writer.admitted(self._backend, items)
 
     def _event(self, document: Document, stored: Record, is_file: bool) -> Document | Receipt:
         id = document.id
@@ -120,10 +124,13 @@ class _File:
         if document.deleted:
             return structs.replace(document, acl=None)
         acl = self._acl(document, stored)
-        if acl == [] and document.acl != []:
+        if acl == [] and [] not in (document.acl, stored.acl):
             return refusal(id, self._nobody(document))
         if document.acl is not None and not is_same(acl, document.acl):
             self.warnings.append(f"{id}: its own 'acl' can only narrow, so it gets {acl}")
+        if self._statement.acl is None and not stored.deleted and is_same(acl, stored.acl):
+            # Repeated, it would undo a revocation that comes meanwhile.
+            acl = None
         metadata = self._metadata() if stored.deleted else self._statement.set_metadata
         return structs.replace(
             document,
@@ -133,11 +140,9 @@ class _File:
         )
 
     def _acl(self, document: Document, stored: Record) -> list[str] | None:
-        """None keeps what is stored, or leaves a new document to the default."""
+        """None leaves a new document to the default."""
         if self._statement.acl is not None:
             bounds = [self._statement.acl]
-        elif not stored.deleted and document.acl is None:
-            return None
         else:
             # A table that is now read as one document holds the text of its earlier rows.
             around = self._rows.values() if document.id == self._id else [self._record]

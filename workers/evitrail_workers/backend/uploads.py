@@ -79,7 +79,7 @@ class FileUpload:
 
 def _statement(id: str, acl: list[str] | None, metadata: dict[str, Any]) -> Document:
     """What the uploader says of the file, checked as it would be beside a text."""
-    event = {"id": id, "text": "", "set_metadata": metadata, "uploaded_as": id or None}
+    event = {"id": id, "text": "", "set_metadata": metadata, "store_upload": id or None}
     statement = parse_document(event if acl is None else event | {"acl": acl})
     statement.text = None
     return statement

@@ -14,7 +14,7 @@ from evitrail_workers.store.store import Store
 
 def reaches_rows(event: Document) -> bool:
     """What an upload, a sync or an export says is only of the very id that it names."""
-    is_plain = event.uploaded_as is None and not (event.synced_from or event.store_state)
+    is_plain = event.store_upload is None and not (event.synced_from or event.store_state)
     return event.body is None and is_plain and event.acl_version is None
 
 
@@ -27,8 +27,8 @@ def events_for_rows(store: Store, events: Sequence[Document]) -> list[list[Docum
         rows[record.state.uploaded_as][record.id] = record.acl
     found = []
     for event in events:
-        if event.body is not None and event.uploaded_as not in (None, event.id):
-            own = rows[event.uploaded_as]
+        if event.body is not None and event.store_upload not in (None, event.id):
+            own = rows[event.store_upload]
             own[event.id] = own.get(event.id) if event.acl is None else event.acl
         found.append(_for_rows(store, event, rows[event.id]) if reaches_rows(event) else [])
     return found

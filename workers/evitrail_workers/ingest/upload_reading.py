@@ -22,7 +22,7 @@ from evitrail_workers.ingest.readers.kinds import kind_of, why_unsupported
 
 # Whoever wrote a file needn't be trusted as its uploader is, so it can't steer the store.
 _NOT_FROM_A_FILE = (
-    *("store_state", "acl_version", "store_feedback", "synced_from", "uploaded_as"),
+    *("store_state", "acl_version", "store_feedback", "synced_from", "store_upload"),
     *("set_metadata", "if_revision", "reply_to"),
 )
 _BLANK = Document(id="")
@@ -91,5 +91,5 @@ def _document(file: FileToRead, item: ReadEvent) -> Document:
     for name in _NOT_FROM_A_FILE:
         if getattr(document, name) != getattr(_BLANK, name):
             raise InvalidInput(f"has {name!r}, which an upload can't state; ingest it as events")
-    document.uploaded_as = file.id
+    document.store_upload = file.id
     return document

@@ -52,8 +52,8 @@ def _parsed(caller: Caller, event: Any) -> Document | Receipt:
         document = parse_document(event)
         if document.reply_to is not None:
             raise InvalidInput("'reply_to' can't be set here: the receipts are the response")
-        if document.uploaded_as is not None:
-            caller.require("operator", "'uploaded_as'")
+        if document.store_upload is not None:
+            caller.require("operator", "'store_upload'")
     except (InvalidInput, Forbidden) as error:
         return refusal(stated_id(event, "id", "_id"), error)
     return document
@@ -127,17 +127,15 @@ class KeyWriter(Writer):
         return event
 
     def _in_scope(self, event: Document, stored: Record, rows: list[Record]) -> Document | Receipt:
-        """`stored` takes on the event, for later events of the same request."""
+        """The records take on the event, for later events of the same request."""
         is_own = all(map(self.may_change, (stored, *rows)))
-        live = [record for record in (stored, *rows) if not record.deleted]
-        # Metadata that waited for a text could bring another key's document into this one's filter.
-        waits = event.set_metadata and not live and reaches_rows(event)
-        outcomes = _outcomes(
-            event, stored if is_own else Record(id=event.id), live if is_own else []
+        outcomes = (
+            _outcomes(event, stored, rows) if is_own else _outcomes(event, Record(id=event.id), [])
         )
-        if not all(map(self._caller.covers, outcomes)):
+        if not all(self._caller.covers(outcome) for _, outcome in outcomes):
             return refusal(event.id, "the document must meet this key's filter")
-        if waits or not is_own:
+        # Metadata that waited for a text could bring another key's document into this one's filter.
+        if not is_own or (event.set_metadata and reaches_rows(event) and not outcomes):
             return refusal(event.id, OUT_OF_SCOPE)
         is_new = stored.acl is None and stored.state.pending_acl is None and not rows
         if is_new and event.acl is None and not event.deleted and self._default_acl != [EVERYONE]:
@@ -145,27 +143,23 @@ class KeyWriter(Writer):
                 return refusal(event.id, "a new document from a delegate key needs an 'acl'")
             event = structs.replace(event, acl=self._default_acl)
         stored.acl = event.acl or stored.acl
-        for record, outcome in zip(
-            [stored] if event.body is not None else live, outcomes, strict=False
-        ):
-            for name, value in outcome.attributes().items():
+        for record, outcome in outcomes:
+            for name, value in (outcome.attributes() | {"deleted": False}).items():
                 setattr(record, name, value)
-            record.deleted = False
         return event
 
 
-def _outcomes(event: Document, stored: Record, live: list[Record]) -> list[Document | Record]:
-    """The documents as the event would leave them, where it changes what a filter sees."""
-    if event.deleted:
-        return []
-    if event.body is not None:
+def _outcomes(
+    event: Document, stored: Record, rows: list[Record]
+) -> list[tuple[Record, Document | Record]]:
+    """Each record in which the event changes what a filter sees, and how it would leave that."""
+    if event.body is not None and not event.deleted:
         stamp = stamp_of(event.version, time.time_ns() // 1000, stored.state, math.inf)
-        kept = values_of(surviving(stored.state, event, stamp, math.inf))
-        return [
-            structs.replace(event, metadata=overlaid(event.metadata, kept | event.set_metadata))
-        ]
-    changed = live if event.set_metadata and reaches_rows(event) else []
+        edits = values_of(surviving(stored.state, event, stamp, math.inf)) | event.set_metadata
+        return [(stored, structs.replace(event, metadata=overlaid(event.metadata, edits)))]
+    changed = (stored, *rows) if event.set_metadata and reaches_rows(event) else ()
     return [
-        structs.replace(record, metadata=overlaid(record.metadata, event.set_metadata))
+        (record, structs.replace(record, metadata=overlaid(record.metadata, event.set_metadata)))
         for record in changed
+        if not record.deleted
     ]

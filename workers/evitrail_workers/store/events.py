@@ -121,8 +121,8 @@ class Changeset:
             _place(record, event, event.synced_from)
         elif record.deleted and not event.deleted:
             record.folder = record.file = None
-        if event.deleted or event.synced_from or event.uploaded_as:
-            record.state.uploaded_as = None if event.deleted else event.uploaded_as
+        if event.deleted or event.synced_from or event.store_upload:
+            record.state.uploaded_as = None if event.deleted else event.store_upload
         record.state.edits = metadata_edits.surviving(record.state, event, stamp, self.now)
         for name, value in _content_of(event, record.state.edits).items():
             setattr(record, name, value)

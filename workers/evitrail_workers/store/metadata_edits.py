@@ -25,7 +25,7 @@ def overlaid(metadata: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str
 
 def surviving(state: DocumentState, event: Document, stamp: Stamp, now: float) -> dict[str, Edit]:
     """The edits that are left once this event's text, or its delete, takes effect."""
-    is_reading = event.synced_from is not None or event.uploaded_as is not None
+    is_reading = event.synced_from is not None or event.store_upload is not None
     if is_reading and not event.deleted and event.store_state is None:
         return state.edits
     return {

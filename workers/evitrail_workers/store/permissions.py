@@ -26,6 +26,8 @@ def is_from_sync(event: Document) -> bool:
     origin = event.synced_from
     if not origin or event.deleted or event.acl_version is not None or event.store_state:
         return False
+    if event.set_metadata and event.body is None:
+        return False
     return event.acl == origin.acl and (event.acl is None or not origin.releases)
 
 

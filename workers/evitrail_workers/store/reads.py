@@ -129,7 +129,7 @@ def _event(record: Record, content: Any, folders: dict[str, Folder]) -> Document
         acl=record.acl,
         acl_version=None if record.acl is None else record.acl_version,
         store_state=record.state,
-        uploaded_as=record.state.uploaded_as,
+        store_upload=record.state.uploaded_as,
     )
     if record.version != UNSTATED:
         event.version = record.version
