@@ -14,9 +14,11 @@ from .shapes import EVENT_FIELDS, Fields, ReadEvent, ReadOptions, ReadProblem, R
 from .table_values import typed_rows
 from .timestamps import normalise_timestamp
 
-# An event with `acl` and nothing outside these changes only the permissions.
-_PERMISSION_CHANGE = {
-    *("id", "acl", "acl_version", "version", "folder", "synced_from", "store_state", "reply_to")
+# An event with one of the first, and nothing outside the second, needs no text.
+_CHANGES = {"acl", "set_metadata", "store_state"}
+_IN_A_CHANGE = {
+    *_CHANGES,
+    *("id", "acl_version", "version", "if_revision", "folder", "synced_from", "reply_to"),
 }
 _CHOOSABLE = {"id", "_id", "text", "title"}
 
@@ -37,7 +39,7 @@ class RecordReader:
         return read_rows(file.path, self._options, columns=self.columns, where=file.relative)
 
     def is_record(self, row: Row) -> bool:
-        content = (*self._texts, "chunks", "deleted", "acl")
+        content = (*self._texts, "chunks", "deleted", "acl", "set_metadata")
         return all(any(name in row.values for name in names) for names in (self.ids, content))
 
     def fits(self, columns: Collection[str]) -> bool:
@@ -77,7 +79,7 @@ class RecordReader:
                 raise _missing(name, "--text-field", columns)
 
     def _needs_no_text(self, columns: Collection[str]) -> bool:
-        others = {*columns} - {*self.ids, *_PERMISSION_CHANGE, "deleted"}
+        others = {*columns} - {*self.ids, *_IN_A_CHANGE, "deleted"}
         is_change = not others and ("acl" in columns or "deleted" in columns)
         return not self._options.text_fields and ("chunks" in columns or is_change)
 
@@ -93,7 +95,7 @@ class RecordReader:
                 event[f"original_{name.lstrip('_')}" if name in _CHOOSABLE else name] = value
         if "text" in event or "chunks" in event:
             self._add_source(event)
-        elif not event.get("deleted") and not _changes_permissions(event):
+        elif not event.get("deleted") and not _is_change(event):
             raise _missing(self._texts[0], "--text-field", fields)
         self._add_timestamp(event, row)
         return event
@@ -125,8 +127,8 @@ class RecordReader:
             event["timestamp"] = normalise_timestamp(value, self._options.date_order)
 
 
-def _changes_permissions(event: Fields) -> bool:
-    return ("acl" in event or "store_state" in event) and {*event} <= _PERMISSION_CHANGE
+def _is_change(event: Fields) -> bool:
+    return not _CHANGES.isdisjoint(event) and {*event} <= _IN_A_CHANGE
 
 
 def link(prefix: str, relative: str) -> str:
