@@ -189,6 +189,7 @@ class Receipt(Struct, kw_only=True):
     revision: int | None = None
     embedded: int = 0
     # On streams, the language and embedder that this document made a new store choose.
+    # For an uploaded file of records, how many rows the event reached.
     note: str | None = None
 
 

@@ -217,6 +217,8 @@ def _one_each(groups: list[list[Write]], receipts: list[Receipt]) -> list[Receip
     for group in groups:
         worst = min(islice(remaining, len(group)), key=lambda each: _WORST_FIRST.index(each.status))
         worst.id = group[0].event.id
+        if rows := len(group) - 1:
+            worst.note = f"with its {rows:,} {'row' if rows == 1 else 'rows'}"
         kept.append(worst)
     return kept
 
