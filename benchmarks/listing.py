@@ -97,9 +97,11 @@ def cases(count):
         "a common word in the title": {"search": "note 1"},
         # No index leads to these, so the store passes over many documents.
         "the last 10% of the time": only({"timestamp": {"$gte": day(_DAYS * 0.9)}}),
+        "the last 50% of the time": only({"timestamp": {"$gte": day(_DAYS * 0.5)}}),
         "a rare word in the title": {"search": "note 77777"},
         "two values of 50% that never meet": only({"$and": [{"kind": "even"}, {"kind": "odd"}]}),
         "without a field that all have": only({"kind": None}),
+        "the same, within a value of 0.1%": only({"kind": None, "tenant": "t7"}),
     }
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sql
+from sqlalchemy.sql.operators import custom_op
 
 from evitrail.filters import AllOf, AnyOf, Filter, Not, Range
 from evitrail_workers.database import Database
@@ -112,6 +113,13 @@ def among(database: Database, column: Any, values: Sequence[str]) -> sql.ColumnE
     return column == sql.any_(sql.cast(listed, sql.ARRAY(sql.Text)))
 
 
+def unindexed(database: Database, column: Any) -> Any:
+    """The column's value, in a form that the database won't look up in an index."""
+    if database.is_sqlite:
+        return sql.UnaryExpression(column, operator=custom_op("+"), type_=column.type)
+    return column + sql.literal_column("''")
+
+
 def passes(
     database: Database, node: Node, unsure: bool = True, depth: int = 0
 ) -> sql.ColumnElement[bool]:
@@ -137,7 +145,7 @@ def passes(
 def _has_key(database: Database, node: Keys) -> sql.ColumnElement[bool]:
     tests = [sql.and_(_fields.key >= low, _fields.key < high) for low, high in node.ranges]
     if len(node.keys) > _FEW_KEYS:
-        tests.append(among(database, _fields.key + "", node.keys))
+        tests.append(among(database, unindexed(database, _fields.key), node.keys))
     elif node.keys:
         tests.append(_fields.key.in_(node.keys))
     if len(tests) > 1:

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 import sqlalchemy as sql
 
 from evitrail_workers.store import tables
-from evitrail_workers.store.listing_conditions import Either, Every, IdRange, Ids, Keys, Node
+from evitrail_workers.store.listing_conditions import (
+    Either,
+    Every,
+    IdRange,
+    Ids,
+    Keys,
+    Node,
+    unindexed,
+)
 from evitrail_workers.store.store import Store
 
 # Going through the list of documents costs about half as much for each as following a key.
@@ -116,9 +124,8 @@ def _nth(statement: _Statement) -> _Statement:
     return statement.limit(_ONE).offset(sql.bindparam("skipped"))
 
 
-def _next(statement: _Statement, id: Any) -> _Statement:
-    following = statement.where(id > sql.bindparam("after")).order_by(id)
-    return following.limit(sql.bindparam("size")).offset(_NONE)
+def _next(statement: _Statement) -> _Statement:
+    return statement.limit(sql.bindparam("size")).offset(_NONE)
 
 
 def _nth_document(store: Store) -> _Statement:
@@ -129,8 +136,7 @@ def _next_documents(store: Store) -> _Statement:
     # Given two lower bounds, SQLite would start from either.
     greatest = sql.func.max if store.database.is_sqlite else sql.func.greatest
     first = greatest(sql.bindparam("first", type_=_id.type), sql.bindparam("after"))
-    later = sql.select(_id).where(_id >= first, _id != sql.bindparam("after")).order_by(_id)
-    return later.limit(sql.bindparam("size")).offset(_NONE)
+    return _next(sql.select(_id).where(_id >= first, _id != sql.bindparam("after")).order_by(_id))
 
 
 def _nth_with_key(store: Store) -> _Statement:
@@ -158,5 +164,6 @@ def _nth_in_range(store: Store) -> _Statement:
 
 
 def _next_in_range(store: Store) -> _Statement:
-    # As an expression, the id can't tempt the database to go through every document in order.
-    return _next(_in_range(), _fields.doc_id + sql.literal_column("''"))
+    # Otherwise the database may go through every document in order, to save itself the sorting.
+    id = unindexed(store.database, _fields.doc_id)
+    return _next(_in_range().where(id > sql.bindparam("after")).order_by(id))
