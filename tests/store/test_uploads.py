@@ -117,6 +117,7 @@ def test_a_table_that_is_read_whole_keeps_its_rows_permissions(trail):
     [
         ("a.md", b"", "a.md: is empty"),
         ("a.md", b"caf\xe9", "a.md.*UTF-8"),
+        ("a.jsonl", b'{"key": 1, "text": "tram"}', "a.jsonl:1: .* the right one with id_field"),
         ("../a.pdf", b"%PDF-1.4 cut", r"^\.\./a.pdf: "),
         ("a.doc", b"x", "save it as DOCX"),
         ("a.md/", b"x", "no extension"),

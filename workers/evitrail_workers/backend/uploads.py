@@ -38,7 +38,7 @@ class FileUpload:
         self._statement = _statement(id, acl, metadata or {})
         writer.check(self._statement)
         self._file = FileToRead(id, reading or ReadingOptions(), writer.prefix)
-        self._file.read_options()
+        self._file.check_options()
         self.path = self._file.path_in(folder)
 
     def store(self, backend: Backend, is_stopping: Callable[[], bool] = bool) -> Uploaded:

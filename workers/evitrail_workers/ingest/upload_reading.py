@@ -1,6 +1,8 @@
 """Reads an uploaded file as `ingest` would. It runs in a process of its own, under limits."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +27,7 @@ _NOT_FROM_A_FILE = (
     *("store_state", "acl_version", "store_feedback", "synced_from", "store_upload"),
     *("set_metadata", "if_revision", "reply_to"),
 )
+_FLAG = re.compile(r"--(?:(?:id|text|title)-field|date-order|encoding)\b")
 _BLANK = Document(id="")
 
 
@@ -48,6 +51,12 @@ class FileToRead(NamedTuple):
             raise InvalidInput(f"{self.id}: {why_unsupported(name)}")
         return folder / (f"upload{name.suffix}" if name.suffix else name)
 
+    def check_options(self) -> None:
+        try:
+            self.read_options()
+        except InvalidInput as error:
+            raise InvalidInput(_without_flags(str(error))) from None
+
     def read_options(self) -> ReadOptions:
         stated = structs.asdict(self.options)
         stated["text_fields"] = tuple(self.options.text_fields)
@@ -60,7 +69,7 @@ def read_upload(file: FileToRead, path: Path, output: Path) -> None:
     characters = 0
     for item in _items(file, path):
         if isinstance(item, ReadProblem):
-            reading.problems.append(item)
+            reading.problems.append(replace(item, cause=_without_flags(item.cause)))
         else:
             reading.documents.append(item)
             characters += len(item.body or "")
@@ -93,3 +102,8 @@ def _document(file: FileToRead, item: ReadEvent) -> Document:
             raise InvalidInput(f"has {name!r}, which an upload can't state; ingest it as events")
     document.store_upload = file.id
     return document
+
+
+def _without_flags(message: str) -> str:
+    """The readers name the flags of `evitrail ingest`, which an upload has as parameters."""
+    return _FLAG.sub(lambda flag: flag[0][2:].replace("-", "_"), message)
