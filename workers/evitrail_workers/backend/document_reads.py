@@ -85,7 +85,7 @@ def export_from(backend: Backend, cursor: str | None) -> ExportPage:
     backend.require_store()
     store = backend.store
     documents, has_more = _first_of(export_after(store, _id_in(cursor)), limits.PAGE_DOCUMENTS)
-    documents = list(with_feedback(store, documents))
+    documents = list(with_feedback(store, documents, [each.id for each in documents]))
     return ExportPage(documents, cursor_after(documents[-1].id) if has_more else None)
 
 

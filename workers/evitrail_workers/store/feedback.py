@@ -81,10 +81,12 @@ def has_marks(store: Store) -> bool:
     return bool(store.prepared(_any_mark)()[0][0])
 
 
-def list_marks(store: Store, source: str | None = None) -> Iterator[Mark]:
-    """All feedback, or one source's, oldest first. No permission is checked.
+def list_marks(
+    store: Store, source: str | None = None, doc_ids: Sequence[str] | None = None
+) -> Iterator[Mark]:
+    """All feedback, or one source's or some documents', oldest first.
 
-    A passage is named by its chunk in the generation that serves.
+    No permission is checked. A passage is named by its chunk in the generation that serves.
     """
     generation = store.state().generation
     columns = [_marks[name] for name in Mark.__struct_fields__ if name != "chunk_id"]
@@ -92,6 +94,7 @@ def list_marks(store: Store, source: str | None = None) -> Iterator[Mark]:
         sql.select(*columns, current_chunk(generation).label("chunk_id"))
         .join_from(tables.feedback, tables.documents, _marks.doc_id == _documents.id)
         .where(sql.true() if source is None else _marks.source == source)
+        .where(sql.true() if doc_ids is None else _marks.doc_id.in_(doc_ids))
         .order_by(_marks.at, _marks.id)
     )
     for row in store.database.fetch(statement):
@@ -101,10 +104,12 @@ def list_marks(store: Store, source: str | None = None) -> Iterator[Mark]:
         yield mark
 
 
-def with_feedback(store: Store, exported: Iterable[Document]) -> Iterator[Document]:
-    """Gives each document of an export the feedback on it."""
+def with_feedback(
+    store: Store, exported: Iterable[Document], doc_ids: Sequence[str] | None = None
+) -> Iterator[Document]:
+    """Gives each document of an export the feedback on it. `doc_ids` are those of a page."""
     events = defaultdict(list)
-    for mark in list_marks(store):
+    for mark in list_marks(store, doc_ids=doc_ids):
         events[mark.doc_id].append(mark.event())
     for document in exported:
         document.store_feedback = events.pop(document.id, [])

@@ -113,7 +113,10 @@ def _only_id(backend: Backend, conditions: dict[str, Any], option: str) -> str:
     if not (name := conditions["search"]):
         raise InvalidInput(f"{option} needs a document: evitrail docs ID {option}")
     backend.require_store()
-    exact = conditions | {"search": "", "filter": narrowed(conditions["filter"], {"id": name})}
+    exact: dict[str, Any] = conditions | {
+        "search": "",
+        "filter": narrowed(conditions["filter"], {"id": name}),
+    }
     page = backend.documents(**exact)
     if not page.documents:
         page = backend.documents(limit=_NAMED, **conditions)
