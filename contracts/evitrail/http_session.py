@@ -22,8 +22,8 @@ PATIENCE_SECONDS = 30
 _FIRST_WAIT_SECONDS = 0.1
 _CONNECT_SECONDS = 5
 _CONNECTIONS = 64
-# Below the 5 s after which the server closes an idle connection.
-_KEEP_ALIVE_SECONDS = 3
+# Well below the time after which the server, or a usual proxy, closes an idle connection.
+_KEEP_ALIVE_SECONDS = 30
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 _TRY_LATER = (408, 429, 502, 503, 504)
 _NO_SUCH_ROUTE = "/openapi.json"

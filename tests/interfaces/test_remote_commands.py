@@ -123,9 +123,16 @@ def test_a_readers_key_asks_and_is_told_what_it_may_not_do(on_streams, run, monk
         {"Workers": {"rerank": {"use": "os:abort"}}},
         {"models": {"embedder_endpoint": {"key_env": "HOME"}}},
         {"custom_retrievers.a.use": "os:abort"},
+        {"models.embedder": "python:os:abort"},
+        {"Models": {"Reranker": "python:os:abort"}},
+        {"models.embedder": "/tmp"},
+        {"models.embedder": "../model"},
+        {"models.embedder": "kept/model"},
+        {"corpus.snapshot_url": "file:///tmp/elsewhere"},
     ],
 )
 def test_a_caller_cannot_name_code_or_secrets_of_the_host(in_process, settings):
+    (in_process.cli.folder / "kept" / "model").mkdir(parents=True, exist_ok=True)
     with Client(in_process.url, key=secret_of("operator")) as client:
         for name in ("replay", "reindex", "tune"):
             with pytest.raises(InvalidInput, match="only on the deployment's own hosts"):

@@ -22,13 +22,10 @@ _OF_A_PASSAGE = (
     "acl",
     "headings",
     "page",
-    "link",
-    "lines",
     "spans",
     "tokens",
 )
 
-_PLACES = ("page", "link", "lines")
 
 _collections: ContextVar[tuple[list[Result], ...]] = ContextVar("collections", default=())
 
@@ -76,9 +73,9 @@ def asking_for(count: int | None, fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def metadata_of(item: Evidence) -> dict[str, Any]:
     """The document's own metadata is at the top level, where the frameworks look for it."""
-    metadata = item.metadata | {name: getattr(item, name) for name in _OF_A_PASSAGE}
-    # A document's own field of such a name stays, where the passage has no value for it.
-    for name in _PLACES:
-        if not metadata[name] and name in item.metadata:
-            metadata[name] = item.metadata[name]
+    # A document's own `link` or `lines` stays.
+    places = {"link": item.link, "lines": item.lines}
+    metadata = places | item.metadata | {name: getattr(item, name) for name in _OF_A_PASSAGE}
+    if item.page is None:
+        metadata["page"] = item.metadata.get("page")
     return metadata
