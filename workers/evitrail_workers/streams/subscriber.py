@@ -42,6 +42,7 @@ class _Subscription:
         self._is_idle = True
 
     async def run(self) -> None:
+        asyncio.get_running_loop().set_exception_handler(_report_unless_redis)
         await self._broker.connect()
         try:
             while self._consumer.can_read:
@@ -117,6 +118,12 @@ class _Subscription:
         if is_too_large or is_too_small or not consumer.can_read:
             self._has_stopped.set()
             raise StopConsume
+
+
+def _report_unless_redis(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A read that fails as its subscriber stops is left unretrieved. The heartbeat tells of it."""
+    if not isinstance(context.get("exception"), redis.RedisError):
+        loop.default_exception_handler(context)
 
 
 def _with_plain_replies(url: str) -> str:
