@@ -10,8 +10,9 @@ from evitrail.corpus import ReadingOptions
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers.backend import child_process, uploads
 from evitrail_workers.backend.collections import drop_collection
-from evitrail_workers.backend.documents import document, documents, update, upload
+from evitrail_workers.backend.documents import delete_where, document, documents, update, upload
 from evitrail_workers.backend.writer import Writer
+from evitrail_workers.ingest import ingestor
 
 
 def put(trail, id, content, **options):
@@ -77,7 +78,8 @@ def test_uploading_records_again_replaces_them(replica):
     }
 
 
-def test_an_event_for_a_file_of_records_reaches_its_rows(embedded, tmp_path):
+def test_an_event_for_a_file_of_records_reaches_its_rows(embedded, tmp_path, monkeypatch):
+    monkeypatch.setattr(ingestor, "_WRITES_AT_ONCE", 2)
     first = embedded(home=tmp_path / "first")
     put(first, "faq.jsonl", [*rows("1"), *rows("2", acl=["hr"])], acl=["hr", "it"])
     trail = embedded()
@@ -165,3 +167,11 @@ def test_the_rest_of_an_upload_does_not_undo_a_drop(trail, monkeypatch):
     with pytest.raises(Unavailable, match="dropped"):
         put(oak, "a.jsonl", rows(*map(str, range(501))))
     assert stored(oak) == {}
+
+
+def test_a_files_metadata_goes_with_its_last_row(trail):
+    put(trail, "a.jsonl", rows("1", "2"), metadata={"owner": "zugzwang"})
+    delete_where(trail, filter={"id": "1"})
+    put(trail, "a.jsonl", rows("1", "2"))
+    assert delete_where(trail, filter={"owner": "zugzwang"}).ids == ["1", "2"]
+    assert "zugzwang" not in repr(list(trail.export()))

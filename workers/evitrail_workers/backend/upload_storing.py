@@ -77,8 +77,8 @@ class _File:
         earlier = [*self._rows, *([] if self._record.deleted else [self._id])]
         gone = [id for id in earlier if id not in ids]
         if gone and (not is_whole or all(each.status == "rejected" for each in receipts)):
-            kept = f"kept {len(gone):,} of its earlier documents, which may be in what was rejected"
-            self.warnings.insert(0, kept)
+            kept = f"kept {len(gone):,} of its earlier documents, with their permissions"
+            self.warnings.insert(0, f"{kept}: they may be in what was rejected")
             return receipts, []
         deletes = [Document(id=id, deleted=True, store_upload=self._id) for id in gone]
         deleted = self._write(deletes)
@@ -147,7 +147,7 @@ class _File:
             # A table that is now read as one document holds the text of its earlier rows.
             around = self._rows.values() if document.id == self._id else [self._record]
             records = [stored, *(around if stored.deleted else ())]
-            bounds = [acl for acl in map(_stated_acl, records) if acl is not None]
+            bounds = [each.stated_acl for each in records if each.stated_acl is not None]
         bounds += [] if document.acl is None else [document.acl]
         return reduce(in_both, bounds) if bounds else None
 
@@ -158,7 +158,3 @@ class _File:
 
     def _metadata(self) -> dict[str, object]:
         return values_of(self._record.state.edits) | self._statement.set_metadata
-
-
-def _stated_acl(record: Record) -> list[str] | None:
-    return record.state.pending_acl if record.acl is None else record.acl

@@ -1,6 +1,7 @@
 """Who writes documents. The backend trusts its caller, and a server narrows that to a key."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from evitrail.documents import Document, Receipt
 from evitrail_workers.backend.base import Backend
@@ -14,6 +15,8 @@ class Writer:
 
     # Of the ids that it may write.
     prefix = ""
+    # What its documents must meet.
+    filter: dict[str, Any] | None = None
     # Whether it may learn of documents that it can't read.
     sees_everything = True
 

@@ -11,10 +11,11 @@ from itertools import islice
 
 from evitrail.documents import Document, Receipt
 from evitrail.errors import EvitrailError
-from evitrail_workers.database import StoreUnavailable
+from evitrail_workers.database import StoreUnavailable, pages
 from evitrail_workers.ingest.file_rows import events_for_rows
 from evitrail_workers.ingest.languages import start_store
 from evitrail_workers.ingest.preparer import IngestHook, Preparer
+from evitrail_workers.models import watchdog
 from evitrail_workers.store.reads import load_folders, load_records
 from evitrail_workers.store.records import Record, content_digest
 from evitrail_workers.store.resources import Resources
@@ -25,6 +26,9 @@ log = logging.getLogger(__name__)
 
 # An event, and the microsecond at which it was accepted.
 Accepted = tuple[Document, int]
+# One event can reach all the rows of a large file, and other writers wait for each commit.
+_WRITES_AT_ONCE = 2_000
+_PAGE_SECONDS = 30
 _WORST_FIRST = ("rejected", "superseded", "stored")
 
 
@@ -76,10 +80,10 @@ class Ingestor:
         self._announce([Write(*event) for event in events])
 
     def _with_rows(self, writes: list[Write]) -> list[list[Write]]:
-        """Each write, and after it those that it means for the rows of an uploaded file."""
+        """Each write comes after those that it means for rows, so that a resend finishes it."""
         rows = events_for_rows(self.resources.store, [write.event for write in writes])
         return [
-            [write, *(Write(event, write.accepted) for event in events)]
+            [*(Write(event, write.accepted) for event in events), write]
             for write, events in zip(writes, rows, strict=True)
         ]
 
@@ -126,6 +130,14 @@ class Ingestor:
         return self._store(writes, stored), choice
 
     def _store(self, writes: list[Write], stored: dict[str, Record]) -> list[Receipt]:
+        receipts = []
+        for page in pages(writes, _WRITES_AT_ONCE):
+            receipts += self._store_page(list(page), stored)
+            if len(receipts) < len(writes):
+                watchdog.feed(_PAGE_SECONDS)
+        return receipts
+
+    def _store_page(self, writes: list[Write], stored: dict[str, Record]) -> list[Receipt]:
         try:
             return self._store_all(writes, stored)
         except StoreUnavailable:
@@ -215,8 +227,9 @@ def _one_each(groups: list[list[Write]], receipts: list[Receipt]) -> list[Receip
     remaining = iter(receipts)
     kept = []
     for group in groups:
-        worst = min(islice(remaining, len(group)), key=lambda each: _WORST_FIRST.index(each.status))
-        worst.id = group[0].event.id
+        own_first = reversed(list(islice(remaining, len(group))))
+        worst = min(own_first, key=lambda each: _WORST_FIRST.index(each.status))
+        worst.id = group[-1].event.id
         if rows := len(group) - 1:
             worst.note = f"with its {rows:,} {'row' if rows == 1 else 'rows'}"
         kept.append(worst)

@@ -64,6 +64,7 @@ class KeyWriter(Writer):
 
     def __init__(self, caller: Caller) -> None:
         self.prefix = caller.prefix
+        self.filter = caller.filter
         self._caller = caller
         # Only a key that has no principals at all publishes to everyone unasked.
         self._default_acl = caller.principals or ([] if caller.delegate else [EVERYONE])
@@ -86,7 +87,7 @@ class KeyWriter(Writer):
 
     def may_change(self, record: Record) -> bool:
         caller = self._caller
-        acl = record.state.pending_acl if record.acl is None else record.acl
+        acl = record.stated_acl
         is_readable = acl is None or any(tag == EVERYONE or caller.may_state(tag) for tag in acl)
         is_covered = record.deleted or caller.covers(record)
         return record.id.startswith(self.prefix) and is_readable and is_covered
@@ -137,7 +138,7 @@ class KeyWriter(Writer):
         # Metadata that waited for a text could bring another key's document into this one's filter.
         if not is_own or (event.set_metadata and reaches_rows(event) and not outcomes):
             return refusal(event.id, OUT_OF_SCOPE)
-        is_new = stored.acl is None and stored.state.pending_acl is None and not rows
+        is_new = stored.stated_acl is None and not rows
         if is_new and event.acl is None and not event.deleted and self._default_acl != [EVERYONE]:
             if not self._default_acl:
                 return refusal(event.id, "a new document from a delegate key needs an 'acl'")

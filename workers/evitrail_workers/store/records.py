@@ -29,6 +29,11 @@ class Record(Attributes, kw_only=True):
     def acl_version(self) -> int:
         return self.state.acl_stamp.version
 
+    @property
+    def stated_acl(self) -> list[str] | None:
+        """Its permissions, or else those that are waiting for its first text."""
+        return self.state.pending_acl if self.acl is None else self.acl
+
 
 class Folder(Struct):
     """A row of the folders table, less its name."""
