@@ -26,6 +26,8 @@ _CONNECTIONS = 64
 _KEEP_ALIVE_SECONDS = 30
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 _TRY_LATER = (408, 429, 502, 503, 504)
+# A proxy of the environment's would get the key in clear, and could not reach this host anyway.
+_WITHOUT_PROXY = dict.fromkeys(f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]"))
 _NO_SUCH_ROUTE = "/openapi.json"
 _ERRORS = {401: Forbidden, 403: Forbidden, 404: NotFound}
 
@@ -107,7 +109,9 @@ class HttpSession:
                 keepalive_expiry=_KEEP_ALIVE_SECONDS,
             )
             headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-            http = httpx2.AsyncClient(headers=headers, limits=limits, follow_redirects=False)
+            http = httpx2.AsyncClient(
+                headers=headers, limits=limits, follow_redirects=False, mounts=_WITHOUT_PROXY
+            )
             self._opened = loop, http
         return self._opened[1]
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import traceback
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -159,6 +160,17 @@ def test_the_environments_key_goes_only_to_the_environments_url(server, monkeypa
         ("/behind/a/proxy/v1/documents", f"Bearer {KEY}"),
         ("/v1/documents", None),
     ]
+
+
+def test_a_server_on_this_host_is_not_reached_through_a_proxy(server, monkeypatch):
+    server.script = [PAGE]
+    monkeypatch.setenv("http_proxy", server.url)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with closing(Client(server.url, key=KEY)) as client:
+        client.documents()
+    # A proxy is sent the whole URL.
+    assert server.seen[0][0] == "/v1/documents"
 
 
 @settings(max_examples=60)
