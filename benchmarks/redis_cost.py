@@ -1,6 +1,9 @@
 """What one query costs Redis, in this checkout and beside another. Linux only."""
 
+import json
 import shutil
+import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -8,7 +11,7 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median
 
-from tests.streams.deployed import deployed
+from tests.streams.deployed import KEYS, deployed
 from tests.support.commands import ROOT, Evitrail, import_path
 
 from benchmarks import traffic
@@ -23,11 +26,11 @@ def compare(folder, *, data="", cache="", other="", rate=40.0, callers=8, second
     home = indexed(Path(data), Path(cache or folder / "cache"), [*checkouts.values()][-1])
     texts = traffic.questions_of(Path(data))
 
-    def steady(url):
-        return traffic.open_loop(url, [(rate, seconds)], cycle(texts), **_FIELDS)
+    def steady(deployment):
+        return traffic.open_loop(deployment.url, [(rate, seconds)], cycle(texts), **_FIELDS)
 
-    def flat_out(url, seconds=seconds / 2):
-        return traffic.closed_loop(url, callers, seconds, cycle(texts), **_FIELDS)
+    def flat_out(deployment, seconds=seconds / 2):
+        return traffic.closed_loop(deployment.url, callers, seconds, cycle(texts), **_FIELDS)
 
     with ExitStack() as running, ThreadPoolExecutor() as threads:
         deployments = []
@@ -35,10 +38,11 @@ def compare(folder, *, data="", cache="", other="", rate=40.0, callers=8, second
             shutil.copytree(home, folder / name / ".evitrail")
             started = deployed(folder / name, {}, PYTHONPATH=import_path(checkout))
             deployments.append(running.enter_context(started))
-            flat_out(deployments[-1].url, 2)
+            flat_out(deployments[-1], 2)
         loads = {
             f"side by side, at {rate:g} requests/s": (threads.map, steady),
             f"in turn, with {callers} callers": (map, flat_out),
+            "in turn, by XADD in JSON, one at a time": (map, partial(_by_xadd, texts[:150])),
         }
         return {
             title: _summary([list(each(partial(_costs, load), deployments)) for _ in range(rounds)])
@@ -55,6 +59,21 @@ def indexed(data, cache, checkout=ROOT):
     return cli.home
 
 
+def _by_xadd(texts, deployment):
+    """As a caller with no client library, whose results are not compressed."""
+    client = deployment.redis
+    answers = []
+    began = time.perf_counter()
+    for text in texts:
+        id = uuid.uuid4().hex
+        sent = time.perf_counter() - began
+        client.xadd(KEYS.queries, {"data": json.dumps({"id": id, "text": text, **_FIELDS})})
+        [(_, [(_, fields)])] = client.xread({KEYS.results(id): 0}, block=3_500)
+        status = json.loads(fields[b"data"])["status"]
+        answers.append(traffic.Answer(sent, time.perf_counter() - began, status))
+    return answers
+
+
 def _summary(rounds):
     """Each figure's median for this checkout, then for the other, and their ratio."""
     summary = {}
@@ -69,7 +88,7 @@ def _costs(load, deployment):
     # A rewrite of the log would change its size, and is no request's cost.
     deployment.redis.config_set("auto-aof-rewrite-percentage", 0)
     before = _counters(deployment)
-    answers = load(deployment.url)
+    answers = load(deployment)
     after = _counters(deployment)
     assert {answer.status for answer in answers} == {"ok"}
     costs = {name: (after[name] - before[name]) / len(answers) for name in after}

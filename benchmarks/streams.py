@@ -82,7 +82,7 @@ def overload(folder, *, home="", profile="fast", seconds=60, times=5.0, data="",
         phases = [(times * peak, seconds), (peak / 5, 8)]
         answers = traffic.open_loop(url, phases, texts, profile=profile)
         memory = readings.result()
-    usual = percentile([each.ms for each in calm], 0.95)
+    usual = percentile([each.ms for each in calm] or [0], 0.95)
     timely = [each for each in answers if each.ms <= 5_000]
     # Reranked traffic is measured by its reranked results, though the others are useful too.
     useful = rate(timely, 5, seconds)
