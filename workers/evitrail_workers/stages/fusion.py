@@ -251,14 +251,16 @@ def _exact_first(passages: list[Passage], plan: Plan, entries: list[str]) -> lis
     exact = defining(passages, plan.variants[0].text)
     exact = exact or [passage for passage in passages if passage.chunk_id in entries]
     if plan.identifiers and not exact:
-        exact = [
-            p
-            for p in passages
-            if all(mentions(f"{p.title}\n{p.text}", word) for word in plan.identifiers)
-        ]
+        exact = [passage for passage in passages if _holds_all(passage, plan.identifiers)]
     for passage in exact if len(exact) <= _MOST_PINNED else exact[:1]:
         passage.pinned = True
     return sorted(passages, key=lambda passage: not passage.pinned)
+
+
+def _holds_all(passage: Passage, identifiers: list[str]) -> bool:
+    """Its headings count: a method is about its class, whether or not it repeats the name."""
+    text = "\n".join([passage.title, *passage.headings, passage.text])
+    return all(mentions(text, identifier) for identifier in identifiers)
 
 
 def _sharded_rankings(envelope: Envelope, lists: list[Ranking]) -> dict[str, list[str]]:
