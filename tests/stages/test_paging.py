@@ -5,6 +5,7 @@ import random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tests.support.commands import ROOT
 from tests.support.models import TINY
 
 from evitrail_workers import Embedded
@@ -129,3 +130,11 @@ def test_ask_lists_a_page(cli, trail):
     assert printed.startswith("3. ")
     assert printed.count("**pump**") == 2
     assert "more from --offset 4" in printed
+
+
+def test_the_manuals_example(cli, capsys):
+    page = (ROOT / "docs" / "search.md").read_text()
+    names = {}
+    exec(page.partition("```python\n")[2].partition("```")[0], names)
+    assert capsys.readouterr().out.count("['pump']") == 20
+    assert (len(names["rest"].evidence), names["rest"].next_offset) == (10, None)

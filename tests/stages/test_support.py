@@ -63,6 +63,7 @@ def test_without_abstaining_the_passages_stay_and_have_less_relevance(handbook):
         "Would a lemon sorbet or a quince tart please Heron?",
         "Is there a recipe for lemon sorbet or quince tart in zx-81.md?",
         "gasket",
+        "Is the gasket on the shelf or is it not, and if so which of them, and where?",
         "Anything of note on 9 March 2021?",
         "Wie bekomme ich mein Geld zurück?",
         "Mihin pyörä pitää palauttaa?",
@@ -144,6 +145,32 @@ def test_the_window_stops_where_the_evidence_gets_weak(trail):
     question = "the otter census"
     assert [item.doc_id for item in ask(trail, question).evidence] == ["a"]
     assert len(ask(trail, question, settings={"selection.cutoff": 0}).evidence) == 20
+
+
+def test_another_source_is_kept_longer_than_more_of_the_same(trail):
+    notes = [f"The otter swam past pier {n}." for n in range(14)]
+    census = {"id": "a", "text": "The otter census counts forty animals."}
+
+    def kept(documents):
+        trail.ingest(documents)
+        result = ask(trail, "otter census", settings={"lexical.enabled": False}, profile="fast")
+        trail.delete([each["id"] for each in documents])
+        return sum(len(item.chunk_ids) for item in result.evidence)
+
+    far = [{"id": f"far{n}", "text": f"Ferry {n} leaves."} for n in range(5)]
+    apart = [{"id": f"n{n}", "text": text} for n, text in enumerate(notes)]
+    assert kept([census, *far, *apart]) > kept([census, *far, {"id": "n", "chunks": notes}]) > 1
+
+
+def test_the_room_that_a_long_passage_leaves_goes_to_the_next(trail):
+    texts = [
+        "Otter census report.",
+        f"Otter census {'otter census ' * 60}ends.",
+        "An otter census.",
+    ]
+    trail.ingest({"id": f"d{n}", "text": text} for n, text in enumerate(texts))
+    result = ask(trail, "otter census report", budget_tokens=80, profile="lexical")
+    assert [item.doc_id for item in result.evidence] == ["d0", "d2"]
 
 
 @pytest.mark.parametrize("profile", ["default", "fast"])

@@ -36,6 +36,9 @@ class Cutoff:
         # Feedback raises some passages, and makes no other weaker.
         unlifted = [score for passage, score in ranked if not _is_lifted(passage)]
         self._least_score = share * max(unlifted or self._scores.values())
+        # Fused scores fall to 0 along a list, even where all of it is good.
+        best = relevance.weighed(relevance.best._replace(size=0.0))
+        self._as_good_from = max(0.0, best - _AS_GOOD)
         self._question = request.text
         self._leading = [passage for passage, _ in ranked[:_NAMING]]
 
@@ -46,10 +49,10 @@ class Cutoff:
         # Most passages are clearly in, which spares reading them.
         if score >= 2 * self._least_score:
             return False
-        log_odds = self._relevance.log_odds(passage)
-        if score * math.exp(_RELEVANCE * log_odds) >= self._least_score:
-            return False
-        return not (self._is_as_good(log_odds) or self._is_referred_to(passage))
+        # The bound spares reading most of those that are clearly out.
+        estimates = (self._relevance.most_log_odds, self._relevance.log_odds)
+        is_good = all(self._is_good(score, estimate(passage)) for estimate in estimates)
+        return not (is_good or self._is_referred_to(passage))
 
     def _is_referred_to(self, passage: Passage) -> bool:
         """The second half of an answer is often in a document that the first half names."""
@@ -58,10 +61,9 @@ class Cutoff:
             texts.append(self._question)
         return is_named_in("\n".join(texts), passage)
 
-    def _is_as_good(self, log_odds: float) -> bool:
-        """Fused scores fall to 0 along a list, even where all of it is good."""
-        best = self._relevance.weighed(self._relevance.best._replace(size=0.0))
-        return log_odds >= max(0.0, best - _AS_GOOD)
+    def _is_good(self, score: float, log_odds: float) -> bool:
+        is_high = score * math.exp(_RELEVANCE * log_odds) >= self._least_score
+        return is_high or log_odds >= self._as_good_from
 
 
 def _is_lifted(passage: Passage) -> bool:

@@ -32,7 +32,6 @@ class Filling:
         self._per_document = Counter[str]()
         self._dropped: dict[str, list[str]] = defaultdict(list)
         self._misfits = 0
-        self._is_full = False
         self.chosen: list[str] = []
 
     def consider(self, copies: list[Passage], compressed: dict[str, Spans] | None) -> None:
@@ -70,6 +69,11 @@ class Filling:
         }
         return [Cut(reason, *limits[reason], ids) for reason, ids in left_out.items() if ids]
 
+    @property
+    def _is_full(self) -> bool:
+        is_cramped = self._misfits > 0 and self._packer.room < _LEAST_ROOM
+        return is_cramped or self._misfits >= _MOST_MISFITS
+
     def _are_weak(self, copies: list[Passage]) -> bool:
         """Once the window is full, that is the reason, and nothing more need be read."""
         return bool(self.chosen) and not self._is_full and all(map(self._cutoff.is_weak, copies))
@@ -105,7 +109,6 @@ class Filling:
         is_placed = self._place_excerpt(passage, is_best=not self.chosen)
         if is_placed or self.chosen:
             self._misfits += 1
-            self._is_full = self._misfits >= _MOST_MISFITS or self._packer.room < _LEAST_ROOM
         return is_placed
 
     def _place_excerpt(self, passage: Passage, is_best: bool) -> bool:

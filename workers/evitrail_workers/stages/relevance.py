@@ -6,6 +6,7 @@ that the caller may not read.
 
 import math
 from functools import cached_property
+from operator import mul
 from typing import NamedTuple
 
 from evitrail.envelope import Envelope, Passage
@@ -76,10 +77,11 @@ class Relevance:
         return round(1 / (1 + math.exp(-self.log_odds(passage) / 2)), 3)
 
     def log_odds(self, passage: Passage) -> float:
-        # What dense search didn't return is no closer than the last passage that it did.
-        cosine = max(self._dense_scores(passage), default=0.0)
-        cosine = cosine or min(self._cosines.values(), default=_UNRELATED)
-        return self.weighed(Signals(cosine, self._coverage(passage)))
+        return self.weighed(Signals(self._cosine(passage), self._coverage(passage)))
+
+    def most_log_odds(self, passage: Passage) -> float:
+        """An upper bound, which takes no reading of the passage."""
+        return self.weighed(Signals(self._cosine(passage), 1.0))
 
     @cached_property
     def best(self) -> Signals:
@@ -97,7 +99,12 @@ class Relevance:
         """The log-odds that the signals come from a question that the corpus answers."""
         if not self.is_calibrated:
             return _COVERAGE_RANGE * (2 * signals.coverage - 1)
-        return BIAS + sum(weight * value for weight, value in zip(WEIGHTS, signals, strict=True))
+        return BIAS + sum(map(mul, WEIGHTS, signals))
+
+    def _cosine(self, passage: Passage) -> float:
+        cosine = self._cosines.get(passage.chunk_id) or max(self._dense_scores(passage), default=0)
+        # What dense search didn't return is no closer than the last passage that it did.
+        return cosine or min(self._cosines.values(), default=_UNRELATED)
 
     def _dense_scores(self, passage: Passage) -> list[float]:
         return [
