@@ -74,6 +74,41 @@ def test_a_body_that_holds_no_documents_is_refused(in_process, body):
     assert in_process.post("/v1/documents", content=body).status_code == 400
 
 
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("/v1/documents?limit=many", "`limit` must be a whole number"),
+        ("/v1/documents?limit=1&limit=2", "'limit' is given 2 times"),
+        ("/v1/documents?serach=a", "did you mean `search`?"),
+        ("/v1/documents?filter=year>3", "parameter 'filter': it is not valid JSON"),
+        ("/v1/documents/caf%E9", "not UTF-8"),
+        ("/v1/collections/a%20b/documents", "can't name a collection"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_address_is_refused_with_its_cause(in_process, address, cause):
+    response = in_process.get(address)
+    assert response.status_code == 400 and cause in response.json()["error"]
+
+
+def test_a_collection_is_made_listed_and_dropped(server):
+    def names(key):
+        return [each["name"] for each in server.get("/v1/collections", key).json()["collections"]]
+
+    path = "/v1/collections/ash"
+    with server.new_key("ash", role="write", collections=["ash", "birch"]) as key:
+        assert server.post(f"{path}/query", {"text": "a"}, key).json()["reason"] == "no_documents"
+        assert names(key) == []
+        assert server.call("PUT", path, key).json() == server.call("PUT", path, key).json()
+        assert (names(key), names("staff")) == (["ash"], ["default"])
+        server.post(f"{path}/documents", [{"id": id, "text": repr(id)} for id in ("a", "a\n")], key)
+        assert server.get(f"{path}/documents/a%0A", key).json()["id"] == "a\n"
+        assert server.call("DELETE", path, key).status_code == 403
+        assert [server.call("DELETE", path).status_code for _ in range(2)] == [200, 404]
+        assert server.get(f"{path}/documents/a", key).status_code == 404
+    assert server.call("DELETE", "/v1/collections/default").status_code == 400
+
+
 def test_a_long_body_is_refused_with_or_without_its_length(in_process):
     for content in (b" " * 1_000_001, iter([b" " * 100_001] * 10)):
         assert in_process.post("/v1/query", content=content).status_code == 413

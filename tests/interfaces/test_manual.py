@@ -83,8 +83,11 @@ def test_the_example_document_meets_the_example_filters():
         query.filter,
         *map(json.loads, re.findall(r'^\| `(\{".*\})` \|', PAGES["streams"], re.M)),
     ]
+    assert len(filters) > 5
     document.metadata |= {"owner": {"team": "a"}}
-    assert [meets(parse_filter(each), document.id, document) for each in filters] == [True] * 7
+    assert [meets(parse_filter(each), document.id, document) for each in filters] == [True] * len(
+        filters
+    )
 
 
 @pytest.mark.parametrize(

@@ -45,11 +45,12 @@ def test_named_hosts_and_origins_are_let_in(cli):
     with serving(cli) as server:
         assert server.get("/v1/me", headers={"Host": "search.example:443"}).status_code == 200
         assert server.get("/v1/me", headers={"Host": "other.example"}).status_code == 403
-        asking = {
-            "Access-Control-Request-Method": "POST",
-            "Access-Control-Request-Headers": "authorization,content-type",
-        }
-        assert server.http.options("/v1/query", headers=origin | asking).status_code == 200
+        for method in ("POST", "PUT", "PATCH", "DELETE"):
+            asking = {
+                "Access-Control-Request-Method": method,
+                "Access-Control-Request-Headers": "authorization,content-type",
+            }
+            assert server.http.options("/v1/files/a", headers=origin | asking).status_code == 200
         assert (
             server.get("/v1/me", headers=origin).headers["Access-Control-Allow-Origin"]
             == origin["Origin"]

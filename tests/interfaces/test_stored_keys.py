@@ -19,7 +19,7 @@ from evitrail_workers.interfaces.http.keys import Keyring
 from evitrail_workers.interfaces.http.refusals import Refusal
 from evitrail_workers.interfaces.http.stored_keys import StoredKeys
 from evitrail_workers.store.keys import KeyInfo
-from tests.interfaces.serving import SETTINGS, Secret, bearer, serving
+from tests.interfaces.serving import SETTINGS, Secret, bearer, secret_of, serving
 from tests.store.conftest import postgres, store_url  # noqa: F401
 from tests.support.servers import eventually
 
@@ -59,6 +59,14 @@ def test_a_key_made_over_http_works_at_once_and_only_its_hash_is_kept(server):
 def test_a_bad_key_is_refused_with_its_cause(in_process, stated, cause):
     response = in_process.post("/v1/keys", stated)
     assert response.status_code == 400 and cause in response.json()["error"]
+
+
+def test_the_command_works_through_a_server(in_process, cli):
+    through = ("--server", in_process.url, "--key", secret_of("operator"))
+    made = cli.json("keys", "add", "remote", "--rate", 7, *through)
+    assert in_process.get("/v1/me", Secret(made["key"])).json()["key"] == "remote"
+    assert cli.json("keys", "remove", "remote", *through)["requests_per_second"] == 7
+    assert not cli.home.exists()
 
 
 def test_only_stored_keys_can_be_removed(in_process):
@@ -153,9 +161,9 @@ class Link:
         return self.backend.perform(call)
 
 
-def role_or_status(keyring, secret, is_watching=False):
+def role_or_status(keyring, secret, is_monitoring=False):
     try:
-        return asyncio.run(keyring.holder(f"Bearer {secret}", is_watching)).caller.role
+        return asyncio.run(keyring.holder(f"Bearer {secret}", is_monitoring)).caller.role
     except Refusal as refusal:
         assert not (keyring.is_closed and "db.internal" in str(refusal))
         return refusal.status
@@ -172,7 +180,7 @@ def test_without_the_store_its_keys_last_only_a_while_and_the_topologys_go_on(tr
     assert (role_or_status(keyring, used), link.calls) == ("read", 0)
     assert role_or_status(keyring, unused) == 503
     monkeypatch.setattr(stored_keys, "GRACE_SECONDS", 0)
-    assert role_or_status(keyring, used) == role_or_status(keyring, used, is_watching=True) == 503
+    assert role_or_status(keyring, used) == role_or_status(keyring, used, is_monitoring=True) == 503
     assert role_or_status(keyring, "in-the-topology") == "operator"
     assert role_or_status(keyring, "") == 401
 
@@ -183,13 +191,13 @@ def test_a_store_that_cannot_be_read_neither_opens_a_server_nor_keeps_it_open(tr
     with closing(StoredKeys(link)) as stored:
         keyring = Keyring(Http(), stored)
         stored.start()
-        assert role_or_status(keyring, "") == role_or_status(keyring, "", is_watching=True) == 503
+        assert role_or_status(keyring, "") == role_or_status(keyring, "", is_monitoring=True) == 503
         link.is_cut = False
         eventually(lambda: role_or_status(keyring, "") == "operator")
         link.is_cut = True
         monkeypatch.setattr(stored_keys, "GRACE_SECONDS", 0.3)
         eventually(lambda: role_or_status(keyring, "") == 503)
-        assert role_or_status(keyring, "", is_watching=True) == "operator"
+        assert role_or_status(keyring, "", is_monitoring=True) == "operator"
         issue_key(trail, NewKey(name="first"))
         link.is_cut = False
         eventually(lambda: role_or_status(keyring, "") == 401)

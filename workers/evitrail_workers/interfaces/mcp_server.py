@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -25,6 +26,8 @@ from evitrail_workers.interfaces.reasons import why_empty
 from evitrail_workers.text.confusables import skeleton
 
 with needing("mcp"):
+    # An app's variable may name a missing propagator, which would stop the SDK's import.
+    os.environ.pop("OTEL_PROPAGATORS", None)
     from mcp.server import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
     from mcp.server.transport_security import TransportSecuritySettings
@@ -37,7 +40,7 @@ _INSTRUCTIONS = (
 )
 _FILTER = (
     'Conditions on metadata, id, source or timestamp, such as {"year": {"$gte": 2025}}. '
-    "Operators: $eq $ne $in $nin $gt $gte $lt $lte $exists $and $or $not."
+    "Operators: $eq $ne $in $nin $gt $gte $lt $lte $exists $prefix $and $or $not."
 )
 _READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _ADDS = ToolAnnotations(

@@ -1,6 +1,5 @@
 """`evitrail mcp`."""
 
-import os
 from argparse import ArgumentParser, Namespace
 
 from evitrail.queries import parse_query
@@ -14,8 +13,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace, config: Config) -> None:
-    # The client's variable may name a missing propagator, which would stop the SDK's import.
-    os.environ.pop("OTEL_PROPAGATORS", None)
     from evitrail_workers.interfaces.mcp_server import serve
 
     serve(config, parse_query({"text": "each search", **query_fields(arguments)}))

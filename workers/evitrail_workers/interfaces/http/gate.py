@@ -37,7 +37,7 @@ class Gate:
         try:
             if route.role:
                 authorization = request.headers.get("authorization", "")
-                holder = await self._server.keyring.holder(authorization, route.is_watching)
+                holder = await self._server.keyring.holder(authorization, route.is_monitoring)
                 caller = holder.caller
                 response = await self._for_holder(route, request, holder)
             else:
@@ -51,7 +51,7 @@ class Gate:
         rate = holder.requests_per_second
         usual_rate = self._server.settings.requests_per_second
         await self._server.rates.spend(holder.caller.name, usual_rate if rate is None else rate)
-        confirm = partial(self._server.keyring.confirmed, holder, route.is_watching)
+        confirm = partial(self._server.keyring.confirmed, holder, route.is_monitoring)
         context = self._context(route, revocation.reading_while(confirm, request), holder.caller)
         response = await self._admitted(route, context)
         if isinstance(response, StreamingResponse):
@@ -95,7 +95,7 @@ class Gate:
         self._server.usage.count(Series(caller.name, collection[:200], route.name, str(status)))
 
     async def _admitted(self, route: Route, context: Context) -> Response:
-        if route.is_watching:
+        if route.is_watching and not (route.role and context.caller.is_bound):
             return await _handled(route, context)
         if self._room <= 0:
             raise Refusal(503, "overloaded: too many requests are in flight", retry_after(1))

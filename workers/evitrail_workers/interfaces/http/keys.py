@@ -36,7 +36,7 @@ class Keyring:
         """False while the store can't be read, unless the topology has keys."""
         return bool(self._fixed) or self.stored.is_current
 
-    async def holder(self, authorization: str, is_watching: bool = False) -> Holder:
+    async def holder(self, authorization: str, is_monitoring: bool = False) -> Holder:
         scheme, _, secret = authorization.partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else ""
         sha256 = hash_of(secret.encode("latin-1"))
@@ -46,9 +46,9 @@ class Keyring:
                 holder = await self.stored.look_up(sha256)
             except EvitrailError as error:
                 raise self._unreadable(str(error)) from None
-        return self.confirmed(holder or _KEYLESS, is_watching)
+        return self.confirmed(holder or _KEYLESS, is_monitoring)
 
-    def confirmed(self, holder: Holder, is_watching: bool = False) -> Holder:
+    def confirmed(self, holder: Holder, is_monitoring: bool = False) -> Holder:
         """Raises unless the key still holds. It asks nobody, so a long request can check often."""
         if holder.sha256 in self._fixed:
             return holder
@@ -57,7 +57,7 @@ class Keyring:
             message = "send a valid key, as `Authorization: Bearer KEY`"
             raise Refusal(401, message, {"WWW-Authenticate": "Bearer"})
         # An open server's metrics are needed most while its store is down.
-        is_excused = is_keyless and is_watching and self.stored.is_required is False
+        is_excused = is_keyless and is_monitoring and self.stored.is_required is False
         if not (self.stored.is_current or is_excused):
             raise self._unreadable(self.stored.trouble)
         return holder

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import fields
 
+from evitrail.collection_names import NAME_PATTERN
 from evitrail.documents import Document
 from evitrail.feedback import Feedback
 from evitrail.queries import Query
@@ -27,9 +28,11 @@ _REFUSALS = {
 # A body may hold many of these, in an array that may stand under this name.
 _WRAPPERS: dict[Any, str] = {Document: "documents", Feedback: "feedback"}
 _RETRY = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
-_IN_PATH = {
+_NAME = {"type": "string", "pattern": f"^{NAME_PATTERN}$"}
+_IN_PATH: dict[str, Schema] = {
     "id": {"description": "It may hold slashes.", "example": "kb/returns"},
-    "collection": {"description": "A collection's name.", "example": "oak"},
+    "collection": {"schema": _NAME, "description": "A collection's name.", "example": "oak"},
+    "name": {"schema": _NAME},
 }
 
 

@@ -99,7 +99,7 @@ class Route:
     # Statuses beside the usual ones, with their meanings. A 422 has the body of a 200.
     statuses: dict[int, str] = field(default_factory=dict)
     scope: Scope = "collection"
-    # Whoever watches the server gets in while it is full.
+    # Whoever watches the server gets in while it is full, unless its key is bound to collections.
     is_watching: bool = False
     # It speaks another protocol, whose errors are not ours.
     has_own_errors: bool = False
@@ -114,6 +114,11 @@ class Route:
     @property
     def name(self) -> str:
         return self.handler.__name__
+
+    @property
+    def is_monitoring(self) -> bool:
+        """It watches the deployment, and shows no collection's text."""
+        return self.is_watching and self.scope == "deployment"
 
     @property
     def paths(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import signal
 import socket
 from contextlib import closing
@@ -41,8 +40,6 @@ _KEEP_ALIVE_SECONDS = 75
 
 def serve(config: Config, *, is_replica: bool = False, needs_key: bool = False) -> None:
     """A deployment's replicas may share a port. With `needs_key`, every caller must have one."""
-    # An app's variable may name a missing propagator, which would stop the MCP SDK's import.
-    os.environ.pop("OTEL_PROPAGATORS", None)
     config = config.in_collection(DEFAULT_COLLECTION)
     exposure = _exposure(config.topology.http)
     backend = backend_for(config)

@@ -1,0 +1,11 @@
+"""Our own check for schemathesis, which loads this file."""
+
+import schemathesis
+
+from tests.contracts.test_wording import DECODERS_WORDS
+
+
+@schemathesis.check
+def refusals_are_in_plain_words(ctx, response, case):
+    if 400 <= response.status_code < 500:
+        assert not DECODERS_WORDS.search(response.text), response.text
