@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -78,6 +79,7 @@ def test_a_file_that_left_a_restricted_folder_is_held(backend, folder):
 
 
 def test_documents_and_requests_can_be_read_back(backend):
+    backend = backend.collection(uuid.uuid4().hex)
     backend.ingest([{"id": "kb/otters", "title": "Census", "text": "Ninety otters."}])
     assert [(each.id, each.chunk_count) for each in backend.all_documents(search="census")] == [
         ("kb/otters", 1)
