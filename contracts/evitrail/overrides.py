@@ -13,6 +13,7 @@ from msgspec import Struct
 from evitrail.errors import InvalidInput
 from evitrail.settings import PROFILES, Section, Settings, retriever_key
 from evitrail.topology import Topology
+from evitrail.wording import fault_in
 
 S = TypeVar("S", bound=Struct)
 _SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
@@ -171,7 +172,7 @@ def _value(declared: Any, value: object, path: str) -> Any:
     except msgspec.ValidationError as error:
         # A URL may hold a password.
         shown = "this URL" if "://" in str(value) else repr(value)
-        raise InvalidInput(f"{path}: {shown} is not valid: {error}") from None
+        raise InvalidInput(f"{path}: {shown} is not valid: {fault_in(error)}") from None
 
 
 def spelling(key: object) -> str:

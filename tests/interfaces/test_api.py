@@ -29,12 +29,13 @@ def test_a_query_gives_what_the_command_line_gives(server):
         (b'{"text": "a", "profile": "fats"}', "did you mean 'fast'"),
         (b'{"text": "a", "filter": {"a": {"$like": 1}}}', "$like"),
         (b'{"text": "a", "settings": {"rerank.dept": 1}}', "rerank.dept"),
+        (b'{"text": "a", "settings": {"rerank.depth": -1}}', "must be at least"),
         (b'{"text": "\\ud800"}', "invalid"),
         (b'{"text": "\xff"}', "invalid"),
         (b'{"text": "a", "filter": ' + b'{"a":' * 100_000, "nested"),
         (b"", "invalid"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_query_is_rejected_with_its_cause(in_process, body, cause):
     response = in_process.post("/v1/query", content=body)

@@ -3,6 +3,7 @@
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -90,12 +91,25 @@ def test_new_keys_and_keys_from_the_environment_work(tmp_path):
     assert made.stdout.strip() not in made.stderr
 
 
-def test_a_full_server_says_when_to_come_back(cli):
-    cli.configure(keyed({"http.max_in_flight": 1}))
+def holding(server, path, key):
+    """A request whose body never comes."""
+    held = socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])))
+    head = f"Host: localhost\r\nAuthorization: {bearer(key)['Authorization']}"
+    held.sendall(f"POST {path} HTTP/1.1\r\n{head}\r\nContent-Length: 9\r\n\r\n".encode())
+    return held
+
+
+def test_a_full_server_says_when_to_come_back_and_one_tenant_cannot_fill_it(cli):
+    cli.configure(keyed({"http.max_in_flight": 2}))
     with serving(cli) as server:
-        with socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2]))) as held:
-            head = f"Host: localhost\r\nAuthorization: {bearer('staff')['Authorization']}"
-            held.sendall(f"POST /v1/query HTTP/1.1\r\n{head}\r\nContent-Length: 9\r\n\r\n".encode())
+        tenant = server.add_key("tenant", collections=["oak"])
+        assert server.get("/v1/me", tenant).status_code == 200
+        with holding(server, "/v1/collections/oak/query", tenant), ExitStack() as stack:
+            eventually(
+                lambda: server.get("/v1/collections/oak/documents", tenant).status_code == 429
+            )
+            assert server.ask("a").status_code == 200
+            stack.enter_context(holding(server, "/v1/query", "staff"))
             refused = eventually(lambda: (r := server.ask("a")).status_code == 503 and r)
             assert refused.headers["Retry-After"] == "1"
             assert server.get("/health").status_code == server.get("/metrics").status_code == 200

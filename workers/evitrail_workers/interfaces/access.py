@@ -10,8 +10,7 @@ from msgspec import structs
 
 from evitrail.corpus import ListedDocument
 from evitrail.documents import Document
-from evitrail.errors import Forbidden as Forbidden
-from evitrail.errors import InvalidInput
+from evitrail.errors import Forbidden, InvalidInput
 from evitrail.filters import Filter, narrowed, parse_filter
 from evitrail.http_settings import Grant, Role
 from evitrail.overrides import resolve, unknown

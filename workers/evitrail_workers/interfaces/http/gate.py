@@ -30,6 +30,8 @@ class Gate:
     def __init__(self, server: ServerState) -> None:
         self._server = server
         self._room = server.settings.max_in_flight
+        # By the key's name.
+        self._in_flight: Counter[str] = Counter()
         self._streams: Counter[str] = Counter()
 
     async def respond(self, route: Route, request: Request) -> Response:
@@ -99,11 +101,20 @@ class Gate:
             return await _handled(route, context)
         if self._room <= 0:
             raise Refusal(503, "overloaded: too many requests are in flight", retry_after(1))
+        key = context.caller.name
+        share = max(1, self._server.settings.max_in_flight // 2)
+        # One tenant's slow requests must not shut the others out.
+        is_tenant = context.caller.is_bound and context.collection != DEFAULT_COLLECTION
+        if is_tenant and self._in_flight[key] >= share:
+            message = f"this key has {share} requests in flight, which is the limit"
+            raise Refusal(429, message, retry_after(1))
         self._room -= 1
+        self._in_flight[key] += 1
         try:
             return await _handled(route, context)
         finally:
             self._room += 1
+            self._in_flight[key] -= 1
 
 
 def _collection_of(request: Request) -> str:
