@@ -20,7 +20,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,7 @@ from evitrail_workers.backend.local_pipeline import LocalPipeline
 from evitrail_workers.config.config import Config
 from evitrail_workers.retrievers.registry import index_shards, settle
 from evitrail_workers.store import tables
+from evitrail_workers.store.collections import Collections
 from evitrail_workers.store.snapshots import Snapshots
 from evitrail_workers.store.store import Store
 
@@ -54,11 +55,20 @@ def build(home, chunks):
     report(disk_mb=sum(sizes) / 1e6, store_mb=(home / "store.db").stat().st_size / 1e6)
 
 
+@contextmanager
+def unsettled(config):
+    """Unlike `Embedded`, this builds no snapshot as it closes."""
+    with (
+        closing(Collections(config.store_url)) as stores,
+        closing(LocalPipeline(config, stores)) as trail,
+    ):
+        yield trail
+
+
 def _timed_step(step, home, chunks):
     config, started = Config.load(None, synthetic.SETTINGS, home=home), time.perf_counter()
     if step == "ingest":
-        # Unlike `Embedded`, this builds no snapshot as it closes.
-        with closing(LocalPipeline(config)) as trail:
+        with unsettled(config) as trail:
             synthetic.ingest(trail, chunks)
     else:
         lexical, dense = index_shards(config.topology)

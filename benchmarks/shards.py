@@ -15,10 +15,9 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks import synthetic
-from benchmarks.scale import FILTERS, memory_mb, report
+from benchmarks.scale import FILTERS, memory_mb, report, unsettled
 from evitrail.envelope import Plan, Request, Variant
 from evitrail.overrides import resolve
-from evitrail_workers.backend.local_pipeline import LocalPipeline
 from evitrail_workers.config.config import Config
 from evitrail_workers.retrievers.registry import index_shards, open_retriever
 from evitrail_workers.stages.factory import open_resources
@@ -44,7 +43,7 @@ def _build(config):
 
 def _change(config):
     """Writes the same documents again with a new field, which voids their rows."""
-    with closing(LocalPipeline(config)) as trail:
+    with unsettled(config) as trail:
         for document in (documents := list(synthetic.documents(CHANGED_CHUNKS))):
             document["metadata"]["run"] = time.time()
         trail.ingest(documents)

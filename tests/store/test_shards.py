@@ -11,6 +11,7 @@ from evitrail.documents import document_of
 from evitrail_workers.retrievers.dense.clusters import Clusters, clustered
 from evitrail_workers.retrievers.dense.codes import Codes
 from evitrail_workers.retrievers.lexical.term_postings import TermPostings, packed
+from evitrail_workers.retrievers.lexical.terms import Terms, term_arrays, term_hashes
 from evitrail_workers.retrievers.registry import settle
 from evitrail_workers.store.array_files import ArrayFile, write_arrays
 from evitrail_workers.store.postings import offsets
@@ -78,12 +79,20 @@ def test_packed_postings_give_back_their_rows_from_memory_and_from_disk(tmp_path
     arrays = packed(bounds, np.concatenate(terms, dtype=np.int32), np.arange(200_000) // 3)
     write_arrays(arrays, path := tmp_path_factory.mktemp("postings") / "file")
     for lists in (ArrayFile(path).mapped(), ArrayFile(path).on_disk()):
-        postings = TermPostings(arrays, lists)
+        postings = TermPostings(lists)
         for column, rows in enumerate(terms):
             assert postings.occurrences(column).tolist() == rows
             first = postings.first_few(column).tolist()
             assert first == rows[: len(first)] != []
             assert postings.holders(column) == (len(set(rows)), len({row // 3 for row in rows}))
+
+
+def test_terms_with_one_hash_are_told_apart():
+    assert len(set(term_hashes(["plumless", "buckeroo"]))) == 1
+    arrays = term_arrays(["a", "buckeroo", "plumless"])
+    assert list(map(Terms(arrays, arrays).column, ["plumless", "buckeroo", "b"])) == [2, 1, None]
+    arrays = term_arrays(["buckeroo"])
+    assert Terms(arrays, arrays).column("plumless") is None
 
 
 def test_a_filter_that_lies_far_away_from_the_query_loses_nothing():

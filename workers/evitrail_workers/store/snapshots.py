@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # Raise it whenever the arrays change. Snapshots are caches, so old ones are simply rebuilt.
-LAYOUT = 5
+LAYOUT = 6
 _VERSION = f"-v{LAYOUT}.{analyser.VERSION}"
 # With more documents changed than this, a newer snapshot is worth fetching. With more than half
 # of all changed too, a rebuild beats a private delta.

@@ -5,8 +5,9 @@ from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from evitrail_workers.retrievers.lexical.term_postings import TermPostings
+from evitrail_workers.retrievers.lexical.terms import Terms
 from evitrail_workers.store.index_view import Layer, View
-from evitrail_workers.store.postings import Array, SortedKeys, distinct
+from evitrail_workers.store.postings import Array, distinct
 
 _CACHED_TERMS = 1_000
 
@@ -26,15 +27,14 @@ class Level(NamedTuple):
 
 
 class TermIndex:
-    """One layer's terms. Another shard's postings stay on disk, and are read when asked for."""
+    """One layer's terms. Another shard's stay on disk with their postings, until asked for."""
 
     def __init__(self, layer: Layer) -> None:
         segment = layer.segment
         self.layer = layer
-        self.postings = TermPostings(
-            segment.arrays, segment.on_disk if layer.is_foreign else segment.arrays
-        )
-        self.column = lru_cache(_CACHED_TERMS)(partial(_find, SortedKeys(segment.arrays, "terms")))
+        lists = segment.on_disk if layer.is_foreign else segment.arrays
+        self.postings = TermPostings(lists)
+        self.column = lru_cache(_CACHED_TERMS)(Terms(segment.arrays, lists).column)
 
     def holders(self, term: str) -> tuple[int, int]:
         """How many live chunks hold a term, and how many documents."""
@@ -82,10 +82,6 @@ class Corpus:
         lengths = [index.lengths(name) for index in self.indexes]
         total = sum(map(len, lengths))
         return Level(total, max(1, sum(int(each.sum()) for each in lengths)) / max(1, total))
-
-
-def _find(terms: SortedKeys, term: str) -> int | None:
-    return terms.find(term.encode())
 
 
 def _holders(indexes: list[TermIndex], term: str) -> tuple[int, int]:

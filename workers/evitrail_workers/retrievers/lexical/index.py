@@ -4,7 +4,6 @@ Nothing corpus-wide is baked into the postings, so a snapshot with any deltas, a
 scores exactly as a fresh index of the same documents does.
 """
 
-import zlib
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
@@ -17,13 +16,13 @@ from evitrail_workers.retrievers.lexical.corpus import idf as idf
 from evitrail_workers.retrievers.lexical.names import labels_of, marked_terms
 from evitrail_workers.retrievers.lexical.settings import K1, B
 from evitrail_workers.retrievers.lexical.term_postings import packed
+from evitrail_workers.retrievers.lexical.terms import term_arrays
 from evitrail_workers.store.index_view import Scored, View
 from evitrail_workers.store.passages import Access
 from evitrail_workers.store.postings import (
     Array,
     Arrays,
     Inverter,
-    SortedKeys,
     distinct,
     narrowest,
     offsets,
@@ -39,10 +38,6 @@ _NONE = np.empty(0, np.intp)
 
 def saturation(counts: Array, lengths: Array, mean_length: float) -> Array:
     return counts / (counts + (K1 * (1 - B) + K1 * B / mean_length * lengths))
-
-
-def term_hashes(terms: Sequence[str]) -> Array:
-    return np.fromiter(map(zlib.crc32, map(str.encode, terms)), np.uint32, len(terms))
 
 
 class LexicalBuilder(IndexBuilder):
@@ -70,8 +65,7 @@ class LexicalBuilder(IndexBuilder):
         lengths = np.array(self._lengths, np.int64)
         bounds, occurrences = self._inverter.occurrences(terms, np.arange(len(lengths)))
         return {
-            **SortedKeys.arrays([term.encode() for term in terms], "terms"),
-            "terms.hashes": np.sort(term_hashes(terms)),
+            **term_arrays(terms),
             **packed(bounds, occurrences, rows["document_of_row"]),
             "chunks.lengths": narrowest(lengths),
             "documents.lengths": narrowest(np.diff(offsets(lengths)[rows["first_rows"]])),

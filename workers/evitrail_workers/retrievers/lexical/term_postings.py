@@ -36,15 +36,14 @@ def _distinct(values: Array, offsets: Array) -> Array:
 
 
 class TermPostings:
-    def __init__(self, arrays: Arrays, lists: Mapping[str, Sliceable]) -> None:
-        """`lists` are the same arrays, either mapped or left on disk."""
-        self._arrays = arrays
+    def __init__(self, lists: Mapping[str, Sliceable]) -> None:
         self._lists = lists
 
     def holders(self, column: int) -> tuple[int, int]:
         """How many chunks hold the term, and how many documents."""
-        chunks = self._arrays["postings.chunks"][column]
-        return int(chunks), int(self._arrays["postings.documents"][column])
+        [chunks] = self._lists["postings.chunks"][column : column + 1].tolist()
+        [documents] = self._lists["postings.documents"][column : column + 1].tolist()
+        return chunks, documents
 
     def occurrences(self, column: int) -> Array:
         """The row of each, in ascending order."""

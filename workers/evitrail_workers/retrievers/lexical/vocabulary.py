@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from evitrail_workers.retrievers.lexical.corpus import Corpus
-from evitrail_workers.retrievers.lexical.index import term_hashes
 from evitrail_workers.retrievers.lexical.term_postings import TermPostings
+from evitrail_workers.retrievers.lexical.terms import term_hashes
 from evitrail_workers.store.index_view import View
 from evitrail_workers.store.passages import Access
 from evitrail_workers.store.postings import Array, distinct, offsets
