@@ -3,12 +3,14 @@
     python -m benchmarks.shards FOLDER
 
 Each retriever runs in a process of its own, as a worker does, and answers 1,000 queries under four
-filters, with deltas over its snapshot. `index_mb` is how far its resident memory grows from just
-before it opens its index. The shards' snapshots are kept in FOLDER-shards. Needs Linux.
+filters, with deltas over its snapshot. `grown_mb` is how far its resident memory grows from just
+before it opens its index, and `mapped_mb` the part of that in snapshots. The page cache is not
+counted. It changes a few documents, and keeps the shards' snapshots in FOLDER-shards. Needs Linux.
 """
 
 import argparse
 import multiprocessing
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -27,6 +29,7 @@ from evitrail_workers.store.store import Store
 QUERIES = 250
 CHANGED_CHUNKS = 1_000
 KINDS = ("lexical", "dense")
+_SNAPSHOT_KB = re.compile(r"\.arrays\n(?:.*\n)*?Rss: +(\d+)")
 _REQUEST = {"key": "", "id": "", "budget_tokens": 2_000, "accepted_at": 0, "deadline_at": 0}
 
 
@@ -69,7 +72,13 @@ def _measure(config, part):
             list(retriever.search(request, plan, plan.variants))
         after = memory_mb()["Rss"]
         cpu_ms = 1000 * (time.process_time() - started) / len(work)
-    return {"index_mb": after - before, "process_mb": after, "cpu_ms": cpu_ms}
+        mapped = _SNAPSHOT_KB.findall(Path("/proc/self/smaps").read_text())
+    return {
+        "grown_mb": after - before,
+        "mapped_mb": sum(map(int, mapped)) / 1024,
+        "process_mb": after,
+        "cpu_ms": cpu_ms,
+    }
 
 
 def main():
@@ -86,7 +95,11 @@ def main():
             report(part=kind, **whole)
             for part in four.topology.parts(kind):
                 shard = pool.submit(_measure, four, part).result()
-                report(part=part, **shard, share=shard["index_mb"] / whole["index_mb"])
+                shares = {
+                    f"{name}_share": shard[f"{name}_mb"] / whole[f"{name}_mb"]
+                    for name in ("grown", "mapped")
+                }
+                report(part=part, **shard, **shares)
 
 
 if __name__ == "__main__":
