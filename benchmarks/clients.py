@@ -103,7 +103,7 @@ def import_milliseconds(code):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=40, help="of each method in each way")
+    parser.add_argument("--calls", type=int, default=25, help="of each method in each way")
     calls = parser.parse_args().calls
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         ways = open_ways(stack, Path(folder))
