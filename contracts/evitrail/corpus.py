@@ -62,7 +62,7 @@ class Uploaded(Struct, kw_only=True):
     """What became of an uploaded file."""
 
     id: str
-    # One for each of its documents, and one for each row that could not be read.
+    # One for each of its documents. An unreadable row has its place as its id: `a.csv:4`.
     receipts: list[Receipt]
     # The documents that its last upload gave and this one doesn't. They were deleted.
     removed: list[str] = []

@@ -28,7 +28,7 @@ _MOST_WARNINGS = 100
 def store_reading(backend: Backend, writer: Writer, statement: Document, path: Path) -> Uploaded:
     """`statement` has the file's id, and the uploader's `acl` and metadata."""
     reading = msgpack.decode(path.read_bytes(), type=Reading)
-    faults = [refusal("", each) for each in reading.problems if not each.skipped]
+    faults = [refusal(each.where, each.cause) for each in reading.problems if not each.skipped]
     if not reading.documents:
         causes = "; ".join(map(str, reading.problems[:5]))
         raise InvalidInput(causes or f"{statement.id}: holds no document")

@@ -55,7 +55,7 @@ def run(arguments: Namespace, config: Config) -> int:
 def _tell(uploaded: Uploaded) -> None:
     rejected = [receipt for receipt in uploaded.receipts if receipt.error]
     for receipt in rejected[:_NAMED]:
-        note(f"{receipt.id}: {receipt.error}" if receipt.id else receipt.error)
+        note(f"{receipt.id}: {receipt.error}")
     for warning in uploaded.warnings[:_NAMED]:
         note(warning)
     counts: Counter[str] = Counter(receipt.status for receipt in uploaded.receipts)
