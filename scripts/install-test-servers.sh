@@ -21,7 +21,7 @@ if [ -n "$debian" ] && command -v apt-get >/dev/null; then
   fi
 fi
 
-conda=$(missing redis-server=redis-server initdb=postgresql node=nodejs valkey-server=valkey-server docker-compose=docker-compose llama-server=llama.cpp tesseract=tesseract weed=seaweedfs)
+conda=$(missing redis-server=redis-server initdb=postgresql node=nodejs valkey-server=valkey-server docker-compose=docker-compose llama-server=llama.cpp tesseract=tesseract weed=seaweedfs helm=kubernetes-helm prometheus=prometheus)
 if [ -n "$conda" ] && command -v micromamba >/dev/null; then
   # shellcheck disable=SC2086
   micromamba "$([ -d .servers ] && echo install || echo create)" -y -q -p "$PWD/.servers" -c conda-forge $conda
