@@ -101,7 +101,7 @@ class Selection(Section, frozen=True):
     # Gives an empty window when nothing supports an answer.
     abstain: bool = True
     # Leaves out passages that score under about this share of the best one; 0 fills the budget.
-    cutoff: Share = 0.17
+    cutoff: Share = 0.2
     # 1 is relevance alone, and 0 is novelty alone.
     mmr_lambda: Share = 1.0
     per_document: Count = 0

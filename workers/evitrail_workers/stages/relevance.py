@@ -27,8 +27,8 @@ class Signals(NamedTuple):
 
 
 # A logistic model for the default embedder, which `python -m benchmarks.support` fits.
-WEIGHTS = Signals(cosine=75.27, coverage=6.93, size=-1.17)
-BIAS = -65.21
+WEIGHTS = Signals(cosine=73.79, coverage=8.29, size=-1.08)
+BIAS = -63.94
 
 _USUAL_CHUNKS = 1_000
 # The model is not carried far past the sizes that it was fitted on.

@@ -9,7 +9,7 @@ from evitrail_workers.text.language import is_all_english
 from evitrail_workers.text.small_talk import is_small_talk
 
 # In log-odds.
-NONE_BELOW = -2.1
+NONE_BELOW = -1.3
 STRONG_FROM = 2.0
 
 # Named documents are searched without the names, so there this much coverage is as good as all.
