@@ -14,5 +14,8 @@ def extra_depth(budget_tokens: int) -> int:
 
 
 def cutoff_for(budget_tokens: int, cutoff: float) -> float:
-    """The share of the best score that a passage needs. More room is worth weaker evidence."""
-    return cutoff * min(1.0, _USUAL_TOKENS / budget_tokens) ** 0.5
+    """The share of the best score that a passage needs.
+
+    More room is worth weaker evidence, and with less there are few tokens left to save.
+    """
+    return cutoff * min(budget_tokens / _USUAL_TOKENS, _USUAL_TOKENS / budget_tokens) ** 0.5

@@ -43,7 +43,7 @@ _COMMA_GROUPED = regex.compile(r"(?<![\d.]|\d,)[1-9]\d{0,2}(?:,\d\d\d?)*,\d{3}(?
 _DOT_GROUPED = regex.compile(r"(?<![\d.]|\d,)[1-9]\d{0,2}(?:\.\d{3})+(?!\.?\d)")
 _EITHER_GROUPED = regex.compile(f"{_COMMA_GROUPED.pattern}|{_DOT_GROUPED.pattern}")
 _GROUPING_SPACE = regex.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
-_OPTION = regex.compile(r"(?<![^`'\"*(\[|,])--?[A-Za-z][A-Za-z\d]*+(?:-[A-Za-z\d]++)*+")
+_OPTION = regex.compile(r"(?<![^`'\"*(\[|,])(?:--[A-Za-z][A-Za-z\d-]*(?<!-)|-[A-Za-z](?![A-Za-z]))")
 _CLUSTER = regex.compile(r"\X")
 _QUALIFIER = regex.compile(r"\s*\([^()]*\)\s*$")
 _LONGEST_CACHED = 64
