@@ -2,8 +2,8 @@
 
 from evitrail_workers.retrievers.registry import index_shards
 from evitrail_workers.store import background
-from evitrail_workers.store.snapshot_builder import Rebuild, SnapshotBuilder
-from evitrail_workers.store.snapshots import Snapshots
+from evitrail_workers.store.snapshot_builder import SnapshotBuilder
+from evitrail_workers.store.snapshots import Rebuild, Snapshots
 from tests.store.searching import store_of
 
 

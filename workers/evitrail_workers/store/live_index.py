@@ -20,8 +20,8 @@ from evitrail_workers.database import CollectionGone, StoreReplaced
 from evitrail_workers.store.index import Index, StaleIndex
 from evitrail_workers.store.index_view import View
 from evitrail_workers.store.segment import IndexShard
-from evitrail_workers.store.snapshot_builder import Rebuild, SnapshotBuilder
-from evitrail_workers.store.snapshots import Snapshots
+from evitrail_workers.store.snapshot_builder import SnapshotBuilder
+from evitrail_workers.store.snapshots import Rebuild, Snapshots
 from evitrail_workers.store.store import Store
 from evitrail_workers.store.warmup import warming_up
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from evitrail.errors import EvitrailError
 from evitrail_workers.store import background
 from evitrail_workers.store.segment import IndexShard
-from evitrail_workers.store.snapshots import Rebuild as Rebuild
-from evitrail_workers.store.snapshots import Snapshots
+from evitrail_workers.store.snapshots import Rebuild, Snapshots
 from evitrail_workers.store.store import Store
 
 _REST_SECONDS = 30

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from evitrail_workers.retrievers.lexical.corpus import Corpus, Level, TermIndex
-from evitrail_workers.retrievers.lexical.corpus import idf as idf
 from evitrail_workers.retrievers.lexical.names import labels_of, marked_terms
 from evitrail_workers.retrievers.lexical.settings import K1, B
 from evitrail_workers.retrievers.lexical.term_postings import packed
