@@ -57,12 +57,13 @@ class Deployed:
         client.xadd(keys.queries, {"data": json.dumps(event)})
         return event["id"]
 
-    def replies(self, reply_to):
-        entries = self.redis.xrange(KEYS.results(reply_to))
+    def replies(self, reply_to, lane=None):
+        client, keys = (lane.redis, lane.keys) if lane else (self.redis, KEYS)
+        entries = client.xrange(keys.results(reply_to))
         return [json.loads(fields[b"data"]) for _, fields in entries]
 
-    def reply(self, reply_to):
-        [only] = eventually(lambda: self.replies(reply_to), 60)
+    def reply(self, reply_to, lane=None):
+        [only] = eventually(lambda: self.replies(reply_to, lane), 60)
         return only
 
     def pids(self, part=None):

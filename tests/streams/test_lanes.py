@@ -5,6 +5,7 @@ import signal
 import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -69,8 +70,7 @@ def all_serve(deployment):
 def publish(deployment, lane, text):
     """As a caller with a Cluster client does. Returns what reads the results."""
     found = deployment.monitor.lanes[lane]
-    stream = found.keys.results(deployment.publish(text, found))
-    return lambda: [json.loads(fields[b"data"]) for _, fields in found.redis.xrange(stream)]
+    return partial(deployment.replies, deployment.publish(text, found), found)
 
 
 def traced(deployment):

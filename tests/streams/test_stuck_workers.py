@@ -45,6 +45,7 @@ def _watched(tmp_path_factory):
     settings |= {
         "models.embedder": named(MoodyEmbedder),
         "workers.ingest.replicas": 2,
+        "streams.lanes": 2,
         "streams.stuck_ms": STUCK_SECONDS * 1000,
     }
     with deployed(tmp_path_factory.mktemp("watched"), settings) as deployment:
@@ -57,7 +58,7 @@ def watched(_watched):
     yield _watched
     eventually(lambda: not problems(_watched) and len(_watched.pids("ingest")) == 2, 60)
     _watched.assert_clean()
-    _watched.redis.delete(KEYS.dead)
+    _watched.redis.delete(*(lane.keys.dead for lane in _watched.monitor.lanes.values()))
 
 
 def problems(deployment):
@@ -69,24 +70,25 @@ def letters(deployment):
 
 
 @pytest.mark.parametrize(
-    ("order", "deadline_ms", "status"),
+    ("order", "deadline_ms", "status", "lane"),
     [
-        ("fusion:sleep:600", 60_000, "failed"),
-        ("dense:block:600", 60_000, "degraded"),
-        ("understanding:block:600", 1_500, "failed"),
+        ("fusion:sleep:600", 60_000, "failed", 0),
+        ("dense:block:600", 60_000, "degraded", 1),
+        ("understanding:block:600", 1_500, "failed", 1),
     ],
 )
 def test_a_stuck_worker_is_replaced_once_and_its_query_is_a_dead_letter(
-    watched, tmp_path, order, deadline_ms, status
+    watched, tmp_path, order, deadline_ms, status, lane
 ):
     part = order.partition(":")[0]
     notes = tmp_path / "notes"
-    id = watched.publish(f"{part}:note:{notes} {order}", deadline_ms=deadline_ms)
+    lane = watched.monitor.lanes[lane]
+    id = watched.publish(f"{part}:note:{notes} {order}", lane, deadline_ms=deadline_ms)
     [letter] = eventually(lambda: letters(watched), 30)
     assert letter.worker == part
     assert "got no further" in letter.error
     assert order.encode() in letter.fields["data"]
-    assert watched.reply(id)["status"] == status
+    assert watched.reply(id, lane)["status"] == status
     assert watched.ask("served again").status == "ok"
     [stuck] = noted(notes)
     assert f"{part} (pid {stuck}) is stuck" in watched.log
