@@ -146,10 +146,12 @@ def _nth_with_key(store: Store) -> _Statement:
     else:
         listed = sql.cast(sql.bindparam("keys"), sql.ARRAY(sql.Text))
         keys = sql.func.unnest(listed).table_valued("value").render_derived()
-    having = sql.select(_fields.doc_id).where(
-        _fields.key == keys.c.value, _fields.doc_id > sql.bindparam("after")
+    # Asked for this very key, PostgreSQL would expect few rows, and read them all to sort them.
+    place = (_fields.key, _fields.doc_id)
+    following = sql.select(sql.case((_fields.key == keys.c.value, _fields.doc_id))).where(
+        sql.tuple_(*place) > sql.tuple_(keys.c.value, sql.bindparam("after"))
     )
-    nth = _nth(having.order_by(_fields.doc_id)).correlate(keys).scalar_subquery()
+    nth = _nth(following.order_by(*place)).correlate(keys).scalar_subquery()
     return sql.select(sql.func.min(nth)).select_from(keys)
 
 
