@@ -24,7 +24,7 @@ from evitrail_workers import Embedded
 
 CHUNKS_EACH = 100
 WARM_COLLECTIONS = 50
-WARM_QUERIES = 1_000
+WARM_QUERIES = 500
 
 
 def build(folder, count, store_url):
@@ -34,11 +34,15 @@ def build(folder, count, store_url):
     if not (done := folder / "many" / "built").exists():
         started = time.perf_counter()
         with Embedded(synthetic.SETTINGS, home=folder / "many", store_url=store_url) as trail:
-            for number, documents in enumerate(_in_hundreds(count)):
+            # A build that was interrupted goes on from its last collection.
+            start = max(0, len(trail.stores.registry.all()) - 1)
+            for number, documents in itertools.islice(enumerate(_in_hundreds(count)), start, None):
                 trail.collection(_name(number)).ingest(documents)
             # The lone collection: the same documents as the first, in the default one.
             trail.ingest(next(_in_hundreds(1)))
-        print(f"made and filled {count} collections in {time.perf_counter() - started:.0f} s")
+        print(
+            f"made and filled {count - start} collections in {time.perf_counter() - started:.0f} s"
+        )
         done.touch()
 
 
@@ -55,9 +59,14 @@ def measure(kind, folder, count, store_url):
             views = [trail.collection(_name(number)) for number in range(count)]
             if kind == "many":
                 found["first query ever"] = _timed(views, count)
-                found["cold: opened again"] = _timed(views, count)
+                found["cold: opened again"] = _timed(views, count // 5)
             warm = views[-WARM_COLLECTIONS:] if kind == "many" else [trail]
-            found[f"warm, of {len(warm)}"] = _timed(warm, WARM_QUERIES)
+            _timed(warm, len(warm))
+            found[f"warm, {len(warm)} in turn" if kind == "many" else "warm, alone"] = _timed(
+                warm, WARM_QUERIES
+            )
+            if kind == "many":
+                found["warm, one of them"] = _timed(warm[:1], WARM_QUERIES)
         found["memory"] = pss_mb([os.getpid()])
     return found
 
