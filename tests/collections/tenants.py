@@ -5,8 +5,6 @@ from pathlib import Path
 
 from tests.support.models import WordEmbedder
 
-from evitrail_workers.backend.collections import collections, drop_collection
-
 OAK = [
     {"id": "rota", "text": "The oak crew works the night shift on Mondays.", "metadata": {"n": 1}},
     {"id": "pay", "text": "The night shift pays a quarter more than the day shift."},
@@ -45,11 +43,7 @@ def ranking(client):
 
 
 def names(backend):
-    return [each.name for each in collections(backend).collections]
-
-
-def drop(backend, name):
-    return drop_collection(backend, name=name)
+    return [each.name for each in backend.collections()]
 
 
 def asked(backend):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from tests.collections.tenants import ELM, OAK, QUESTION, ask, asked, drop, names, ranking
+from tests.collections.tenants import ELM, OAK, QUESTION, ask, asked, names, ranking
 from tests.erasure.searching import holding
 from tests.support.servers import eventually
 
@@ -18,7 +18,7 @@ def test_a_collection_that_is_made_again_shows_nothing_of_the_old(replica):
     serving.ingest(ELM)
     serving.feedback({"query": QUESTION, "doc_id": "rota", "useful": True})
     old = ask(serving, "Zebulon")
-    drop(operator, "elm")
+    operator.drop_collection("elm")
     assert ask(serving, "Zebulon").reason == "no_documents"
     assert asked(serving) == [] and names(serving) == ["default", "oak"]
 
@@ -36,7 +36,7 @@ def test_an_upload_under_way_fails_and_does_not_undo_the_drop(replica):
 
     def drop_once(receipt):
         if receipt.id == "0":
-            drop(operator, "elm")
+            operator.drop_collection("elm")
 
     documents = [{"id": str(number), "text": "Zebulon"} for number in range(140)]
     with pytest.raises(Unavailable, match="was dropped meanwhile"):
@@ -49,7 +49,7 @@ def test_another_process_lets_go_of_a_dropped_and_of_an_idle_collection(embedded
     serving, operator = embedded(), embedded()
     for name in ("oak", "elm"):
         serving.collection(name).ingest(OAK)
-    drop(operator, "elm")
+    operator.drop_collection("elm")
     eventually(lambda: [store.collection for store in serving.stores.open_stores()] == ["oak"])
     monkeypatch.setattr("evitrail_workers.store.collections._IDLE_SECONDS", 0)
     eventually(lambda: not serving.stores.open_stores())
@@ -58,9 +58,9 @@ def test_another_process_lets_go_of_a_dropped_and_of_an_idle_collection(embedded
 
 def test_what_cannot_be_dropped_is_refused(trail):
     with pytest.raises(InvalidInput, match="default collection can't be dropped"):
-        drop(trail, "default")
+        trail.drop_collection("default")
     with pytest.raises(NotFound):
-        drop(trail, "oak")
+        trail.drop_collection("oak")
 
 
 def test_a_lost_file_is_an_error_and_not_an_empty_collection(embedded):
@@ -72,7 +72,7 @@ def test_a_lost_file_is_an_error_and_not_an_empty_collection(embedded):
     result = trail.collection("elm").ask(QUESTION)
     assert result.status == "failed" and "its data is missing" in result.error
     assert "'elm'" in compact(trail, []).erased.failures[0]
-    drop(trail, "elm")
+    trail.drop_collection("elm")
     assert not compact(trail, []).erased.failures
 
 
@@ -86,7 +86,7 @@ def test_compact_leaves_no_byte_of_a_dropped_collection_or_an_idle_ones_deletion
     gone = ("Zebulon", "zebulon", "elmwood", "Acorn", "acorn")
     assert all(holding(home, word) for word in ("Zebulon", "elmwood", "acorn"))
     trail = embedded()
-    drop(trail, "elmwood")
+    trail.drop_collection("elmwood")
     assert not holding(home, "Zebulon", "zebulon")
     assert not compact(trail, []).erased.failures
     assert holding(home, *gone) == []

@@ -2,16 +2,18 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from tests.collections.tenants import ELM, OAK, QUESTION, ask, asked, drop, names, ranking
+from tests.collections.tenants import ELM, OAK, QUESTION, ask, asked, names, ranking
 from tests.support.models import TINY
 
 from evitrail.collection_names import check_collection
-from evitrail.errors import InvalidInput
+from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers.backend.reindexing import Generations
+from evitrail_workers.database import Database, StoreUnavailable
 
 
 def test_ranking_and_scores_stay_when_other_collections_are_filled(replica, embedded, tmp_path):
@@ -90,8 +92,22 @@ def test_collections_work_through_a_pooler(postgres, embedded):
         for _ in range(8):
             assert "Zebulon" not in ask(trail.collection("oak")).window
             assert "oak crew" not in ask(trail.collection("elm")).window
-        drop(trail, "elm")
+        trail.drop_collection("elm")
         assert names(trail) == ["default", "oak"]
+
+
+def test_a_role_that_may_not_make_schemas_is_told_so_and_not_kept_waiting(postgres, embedded):
+    url = postgres.new_database()
+    with closing(Database(url)) as database, database.writing() as connection:
+        schema = connection.exec_driver_sql("SELECT current_schema()").scalar()
+        connection.exec_driver_sql(
+            f"CREATE ROLE modest LOGIN; GRANT ALL ON SCHEMA {schema} TO modest"
+        )
+    trail = embedded(store_url=url.replace("evitrail@", "modest@"))
+    with pytest.raises(Unavailable, match=r"'oak' can't be made.*permission denied") as raised:
+        trail.collection("oak").ingest(OAK)
+    assert not isinstance(raised.value, StoreUnavailable)
+    assert trail.ingest(OAK)[0].status == "stored" and names(trail) == ["default"]
 
 
 def test_only_a_few_stay_open_and_the_others_answer_as_before(embedded):
@@ -135,7 +151,7 @@ def test_a_users_retriever_is_built_for_each_collection_and_told_of_a_drop(embed
     assert "knowing" in {hit.retriever for each in ask(oak).evidence for hit in each.found_by}
     ask(trail.collection("nowhere"))
     assert Knowing.indexes.keys() == {"default", "oak"} and not Knowing.indexes["default"]
-    drop(trail, "oak")
+    trail.drop_collection("oak")
     assert Knowing.indexes["oak"] == {"rota": {}, "pay": {}, "keys": {}}
 
 
@@ -162,7 +178,7 @@ _STEPS = st.tuples(
 def test_any_history_leaves_each_collection_with_its_own_documents(embedded, steps):
     with embedded({"corpus.open_collections": 2}) as trail:
         for name in names(trail)[1:]:
-            drop(trail, name)
+            trail.drop_collection(name)
         expected = {}
         for number, (action, name, id) in enumerate(steps):
             if action == "write":
@@ -172,7 +188,7 @@ def test_any_history_leaves_each_collection_with_its_own_documents(embedded, ste
                 expected.setdefault(name, {}).pop(id, None)
                 trail.collection(name).ingest([{"id": id, "deleted": True}])
             elif expected.pop(name, None) is not None:
-                drop(trail, name)
+                trail.drop_collection(name)
             for each in "aAb":
                 found = ask(trail.collection(each), limit=5).evidence
                 assert {item.doc_id: item.text for item in found} == expected.get(each, {})

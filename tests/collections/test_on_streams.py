@@ -10,12 +10,11 @@ from tests.collections.tenants import (
     GatedEmbedder,
     ask,
     asked,
-    drop,
     names,
     ranking,
 )
 from tests.erasure.searching import holding
-from tests.streams.deployed import KEYS, deployed
+from tests.streams.deployed import KEYS, PATIENT, deployed
 from tests.support.models import TINY, named
 from tests.support.servers import eventually
 
@@ -111,7 +110,7 @@ def test_events_that_wait_during_a_drop_bring_nothing_back(deployment):
         publish(deployment, "yewtree", {"id": "b", "text": "Quillon, unanswered."})
         mark = {"query": QUESTION, "doc_id": "rota", "useful": True}
         publish(deployment, "yewtree", mark, KEYS.feedback, reply_to="mark")
-        drop(backend, "yewtree")
+        backend.drop_collection("yewtree")
         assert ask(yew).reason == "no_documents"
         publish(deployment, "yewtree", {"id": "rota", "text": "A night shift."}, reply_to="late")
     for reply_to in ("early", "mark"):
@@ -137,3 +136,15 @@ def test_a_bulk_load_is_indexed_before_its_first_query(deployment):
     snapshots = deployment.cli.home / "snapshots" / big.store.id
     eventually(lambda: len(list(snapshots.rglob("*.arrays"))) >= 2, 60)
     assert ask(big).evidence
+
+
+def test_a_damaged_collection_holds_up_no_other(deployment):
+    folder = deployment.cli.home / "store-collections"
+    id = deployment.backend.add_collection("damaged").id
+    (folder / f"{id}.db").write_bytes(b"not a database" * 1_000)
+    publish(deployment, "damaged", OAK[0], reply_to="damaged")
+    assert "not a database" in deployment.reply("damaged")["error"]
+    assert deployment.backend.collection("damaged").ask(QUESTION, **PATIENT).status == "failed"
+    deployment.backend.drop_collection("damaged")
+    publish(deployment, "sound", OAK[0], reply_to="sound")
+    assert deployment.reply("sound")["status"] == "stored"

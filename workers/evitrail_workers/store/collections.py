@@ -9,6 +9,7 @@ from collections import OrderedDict
 from functools import partial
 
 from evitrail.collection_names import DEFAULT_COLLECTION, check_collection
+from evitrail.errors import Unavailable
 from evitrail.topology import Corpus
 from evitrail_workers.database import CollectionGone, StoreDamaged, StoreUnavailable
 from evitrail_workers.database.sections import create_section, open_section, remove_section
@@ -123,8 +124,10 @@ class Collections:
         id = uuid.uuid4().hex
         try:
             create_section(whole, id, partial(create_tables, id))
-        except OSError as error:
-            raise StoreUnavailable(f"the collection {name!r} can't be made: {error}") from error
+        except (OSError, StoreUnavailable) as error:
+            # Raises if the store is down. Otherwise a worker must not wait for it.
+            self.registry.find(name)
+            raise Unavailable(f"the collection {name!r} can't be made: {error}") from error
         if not (is_first := self.registry.add(name, id)):
             remove_section(whole, id)
         return is_first

@@ -16,8 +16,12 @@ from evitrail_workers.store.warmup import POLL_SECONDS
 log = logging.getLogger(__name__)
 
 _JOIN_SECONDS = 2.0
-# An open collection gets a turn this often. Within as long of its use, it also does if it changed.
-_TURN_SECONDS = 5
+# Every open collection gets a turn this often.
+_TURN_SECONDS = 10
+# So many of those that were used since are also watched for changes. A query catches up any other.
+_WATCHED = 8
+
+_Turn = tuple[float, StoreState | None]
 
 
 class IndexFollower:
@@ -26,7 +30,7 @@ class IndexFollower:
         self._collections = collections
         self._follow = follow
         # When each had its last turn, and where it stood.
-        self._turns: WeakKeyDictionary[Store, tuple[float, StoreState]] = WeakKeyDictionary()
+        self._turns: WeakKeyDictionary[Store, _Turn] = WeakKeyDictionary()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True, name="follower")
         self._thread.start()
@@ -39,15 +43,16 @@ class IndexFollower:
         while not self._closed.wait(POLL_SECONDS):
             with self._guarding(None):
                 self._follow(None)
-            for store in self._collections.open_stores():
+            for place, store in enumerate(reversed(self._collections.open_stores())):
                 with self._guarding(store):
-                    self._visit(store)
+                    self._visit(store, may_watch=place < _WATCHED)
 
-    def _visit(self, store: Store) -> None:
+    def _visit(self, store: Store, *, may_watch: bool) -> None:
         now = time.monotonic()
-        turn_at, seen = self._turns.get(store, (0.0, None))
+        turn_at, seen = self._turns.setdefault(store, (now, None))
         is_due = now - turn_at > _TURN_SECONDS
-        if self._closed.is_set() or not (is_due or now - store.used_at < _TURN_SECONDS):
+        is_watched = may_watch and now - store.used_at < _TURN_SECONDS
+        if self._closed.is_set() or not (is_due or is_watched):
             return
         state = store.state()
         if is_due or state != seen:

@@ -13,10 +13,10 @@ from msgspec import structs
 from evitrail import wire
 from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.documents import Document, Receipt
-from evitrail.errors import InvalidInput
+from evitrail.errors import InvalidInput, Unavailable
 from evitrail.streams import Beat, DeadLetter
 from evitrail.topology import Topology
-from evitrail_workers.database import CollectionGone, StoreDamaged, StoreUnavailable
+from evitrail_workers.database import StoreUnavailable
 from evitrail_workers.ingest.ingestor import Accepted, Ingestor
 from evitrail_workers.models import watchdog
 from evitrail_workers.retrievers.registry import ingest_hooks
@@ -100,7 +100,7 @@ class DocumentConsumer(Consumer):
             return self.answers(entries, self._held_by_others)
 
     def give_up(self, entry: Entry, error: str) -> Handoff:
-        with suppress(InvalidInput, CollectionGone, StoreDamaged):
+        with suppress(InvalidInput, Unavailable):
             self._patiently(entry.collection, partial(self._announce, entry))
         handoff = self._refuse(entry, error)
         handoff.dead = self._dead_letter(entry, error)
