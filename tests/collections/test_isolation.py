@@ -100,9 +100,8 @@ def test_a_role_that_may_not_make_schemas_is_told_so_and_not_kept_waiting(postgr
     url = postgres.new_database()
     with closing(Database(url)) as database, database.writing() as connection:
         schema = connection.exec_driver_sql("SELECT current_schema()").scalar()
-        connection.exec_driver_sql(
-            f"CREATE ROLE modest LOGIN; GRANT ALL ON SCHEMA {schema} TO modest"
-        )
+        connection.exec_driver_sql("CREATE ROLE modest LOGIN")
+        connection.exec_driver_sql(f"GRANT ALL ON SCHEMA {schema} TO modest")
     trail = embedded(store_url=url.replace("evitrail@", "modest@"))
     with pytest.raises(Unavailable, match=r"'oak' can't be made.*permission denied") as raised:
         trail.collection("oak").ingest(OAK)

@@ -45,11 +45,10 @@ class SqliteFile:
 
     def is_replaced(self) -> bool:
         """Whether the file or its log has left its path. SQLite would go on using it unawares."""
-        log_inode = self._log_inode
-        has_lost_log = log_inode and _inode(self._log) != log_inode
-        # Another thread's `close` may just have let the log go.
-        if _inode(self._main) != self._inode or (has_lost_log and self._log_inode == log_inode):
-            self._is_replaced = True
+        if self._has_moved():
+            # Another thread's `close` may just have let the log go, so look again under its lock.
+            with self._keeping:
+                self._is_replaced = self._is_replaced or self._has_moved()
         return self._is_replaced
 
     def connect(self) -> sqlite3.Connection:
@@ -80,6 +79,12 @@ class SqliteFile:
             if self._kept:
                 self._kept.close()
             self._kept = None
+
+    def _has_moved(self) -> bool:
+        log_inode = self._log_inode
+        return _inode(self._main) != self._inode or bool(
+            log_inode and _inode(self._log) != log_inode
+        )
 
     def _connect(self) -> sqlite3.Connection:
         # A file that has gone must not be made again, empty.
