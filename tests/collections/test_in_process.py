@@ -1,6 +1,7 @@
 """One collection's uploads leave room for another's, and the manual's examples run."""
 
 import asyncio
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -40,10 +41,14 @@ def test_a_bulk_load_holds_up_no_other_collection(embedded):
 
 def test_the_manuals_examples(cli):
     Path("examples").symlink_to(ROOT / "examples")
-    opening, moving, _ = (block for _, block in blocks("docs/collections.md", "sh"))
+    opening, moving, backup = (block for _, block in blocks("docs/collections.md", "sh"))
     assert "refunds.md" in shell(cli, opening)
     shell(cli, moving)
     assert "refunds.md" in cli.run("docs", "--collection", "oak-eu").stdout
     [(_, code)] = blocks("docs/collections.md", "python")
     printed = subprocess.check_output([sys.executable, "-c", code], env=cli.environment, text=True)
     assert "Mondays" in printed and "no_documents" in printed
+    if shutil.which("sqlite3"):
+        shell(cli, backup)
+        cli.environment["EVITRAIL_HOME"] = "backup"
+        assert "refunds.md" in cli.run("docs", "--collection", "oak-eu").stdout

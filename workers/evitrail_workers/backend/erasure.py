@@ -140,7 +140,10 @@ class Erasure:
         known = {self._stores.default.id, *(each.id for each in self._stores.registry.all())}
         for folder in folders:
             if folder.name not in known:
-                shutil.rmtree(folder)
+                # A drop that is under way removes it too.
+                shutil.rmtree(folder, ignore_errors=True)
+                if folder.exists():
+                    shutil.rmtree(folder)
 
     @contextmanager
     def _noting_failure(self, what: str) -> Iterator[None]:
