@@ -42,7 +42,7 @@ class Explorer:
         fields = {"collection": site.collection, "deadline": PATIENCE_MS} | fields
         stated = urlencode({name: value for name, value in fields.items() if value}, doseq=True)
         self.page.goto(f"{site.server.url}/#{view}?{stated}")
-        if site.needs_key and not self.page.evaluate("sessionStorage.key"):
+        if site.needs_key and not self.page.evaluate("sessionStorage.length"):
             self.sign_in(secret_of(key))
         expect(self.page.locator("#tabs a").first).to_be_visible()
 

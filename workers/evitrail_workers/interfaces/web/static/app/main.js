@@ -106,6 +106,8 @@ function start() {
 
 addEventListener("unauthorised", askForKey, { once: true });
 addEventListener("keydown", onKey);
+// Also before the server has answered, so that a key which it won't serve can be dropped.
+showIdentity(byId("identity"));
 const connecting = new Panel("Connecting…");
 show(byId("view"), connecting.element);
 connecting.load("me", (signal) => identify(signal).then(() => enterOwnCollection(signal)), start);

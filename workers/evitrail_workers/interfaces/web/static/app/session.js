@@ -22,7 +22,10 @@ function signOut() {
 }
 
 export function showIdentity(place) {
-  show(place, storedKey.get() && [muted(`${me.key} · ${me.role}`), button("Sign out", signOut)]);
+  show(
+    place,
+    storedKey.get() && [me.key && muted(`${me.key} · ${me.role}`), button("Sign out", signOut)],
+  );
 }
 
 export function signInForm() {

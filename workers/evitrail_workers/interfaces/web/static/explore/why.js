@@ -137,6 +137,6 @@ function wayOn({ fix, remedy, doc_id, chunk_id, quote }, question) {
   const mayTry = isOperator() || keys.every((key) => key === BUDGET);
   const tryIt = mayTry
     ? html("a", { href, class: "button" }, "Try it")
-    : muted("needs an operator’s key");
+    : muted("Trying it needs an operator’s key.");
   return [fix.length > 0 && facts(fix.map(code), tryIt), remedy && muted(withCode(remedy))];
 }

@@ -38,11 +38,14 @@ export function sourceDrawer() {
 
   function draw(stored, wanted) {
     show(title, stored.title || stored.id);
-    requestAnimationFrame(() => {
-      const mark = element.querySelector("mark");
-      (mark ?? panel.element).scrollIntoView({ block: mark ? "center" : "start" });
-    });
+    requestAnimationFrame(scrollToMark);
     return documentOf(stored, wanted);
+  }
+
+  function scrollToMark() {
+    panel.element.scrollIntoView();
+    const mark = element.querySelector("mark");
+    if (mark?.getBoundingClientRect().bottom > innerHeight) mark.scrollIntoView();
   }
 
   function update(params, canExplain) {

@@ -1,10 +1,10 @@
 // Uploads files one after another, and says what the server made of each.
 
 import { call, inCollection } from "../app/api.js";
-import { collectionName } from "../app/collections.js";
+import { collectionName, DEFAULT_COLLECTION } from "../app/collections.js";
 import { field, form, input, tagsIn } from "../app/forms.js";
 import { addressOf } from "../app/address.js";
-import { isOperator, me } from "../app/session.js";
+import { me } from "../app/session.js";
 import { html, show } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { card, muted, pill, withCode } from "../lib/widgets.js";
@@ -18,8 +18,10 @@ export function uploadCard(onStored) {
   const readers = {
     required: true,
     pattern: ".*[^\\s,].*",
-    placeholder: "tags, or * for everyone",
+    placeholder: "tags, or * for all",
   };
+
+  const mayChoose = me.collections.some((name) => name !== DEFAULT_COLLECTION);
 
   async function upload({ folder, acl, collection = collectionName() }) {
     const start = folder && !folder.endsWith("/") && folder !== me.prefix ? `${folder}/` : folder;
@@ -54,7 +56,7 @@ export function uploadCard(onStored) {
       field("Files", files, "grow"),
       field("Folder", input("folder", { value: me.prefix, placeholder: "none" })),
       field("Readable by", input("acl", { ...readers, value: me.principals.join(", ") })),
-      isOperator() &&
+      mayChoose &&
         field("Into collection", input("collection", { value: collectionName(), required: true })),
       send,
     ),
@@ -74,7 +76,7 @@ async function stored(file, id, acl, collection) {
   }
 }
 
-function outcomeOf(id, { receipts, warnings }) {
+function outcomeOf(id, { receipts, removed, warnings }) {
   const byStatus = Map.groupBy(receipts, (receipt) => receipt.status);
   const tone = (status) => ({ stored: "good", rejected: "bad" })[status];
   const counted = (status, { length }) =>
@@ -83,6 +85,7 @@ function outcomeOf(id, { receipts, warnings }) {
   return [
     receipts.length === 0 && pill("nothing stored", "warn"),
     [...byStatus].map(([status, alike]) => pill(counted(status, alike), tone(status))),
+    removed.length > 0 && pill(`${plural(removed.length, "earlier document")} deleted`, "warn"),
     html("b", {}, id),
     [...causes.slice(0, MOST_CAUSES), ...warnings].map((text) => muted(withCode(text))),
   ];
