@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.interfaces.explorer.corpus import MARKED_UP, MARKUP
 from tests.interfaces.serving import secret_of
+from tests.support.commands import HANDBOOK, ROOT
 
 
 def test_the_address_brings_a_view_back_and_holds_no_key(site, explorer, page):
@@ -29,6 +30,15 @@ def test_the_address_brings_a_view_back_and_holds_no_key(site, explorer, page):
     explorer.link("Explore").click()
     expect(explorer.titles).to_have_text(titles)
     assert page.url == shared
+
+
+def test_the_manuals_address_opens_its_verdict(local, explorer, page):
+    manual = (ROOT / "docs" / "explorer.md").read_text()
+    [fragment] = re.findall(r":8400/(#explore\S+)", manual)
+    local.server.cli.run("ingest", HANDBOOK, "--collection", "handbook")
+    page.goto(f"{local.server.url}/{fragment}&collection=handbook&deadline=60000")
+    expect(page.locator(".subject")).to_have_text("handbook/accidents.md")
+    expect(page.locator(".passage").first).to_contain_text(re.compile(r"refunds.md.*lines \d+–\d+"))
 
 
 def test_a_follow_up_is_sent_with_its_conversation(local, explorer, page):

@@ -38,8 +38,16 @@ export function liveView() {
     show(freshness);
     content.classList.remove("outdated");
     show(figures, figuresOf(status, stats, activity));
-    // A row that is replaced under the pointer or the focus can't be followed.
-    if (!latest.querySelector("a:hover, a:focus")) show(latest, latestCard(activity.requests));
+    showLatest(activity.requests);
+  }
+
+  // A link that is replaced under the pointer can't be clicked, and the focus stays on its request.
+  function showLatest(requests) {
+    if (latest.querySelector("a:hover")) return;
+    const focused = latest.querySelector("a:focus")?.href;
+    show(latest, latestCard(requests));
+    const links = [...latest.querySelectorAll("a")];
+    links.find((each) => each.href === focused)?.focus({ preventScroll: true });
   }
 
   async function watch() {
@@ -106,7 +114,7 @@ function figuresOf(status, stats, { requests, stages }) {
   // Where the request log is off, the totals are all there is.
   const remark = whole
     ? `Times are of ${latest}, since ${moment(requests.at(-1).started_at)}.`
-    : "Times are of all requests.";
+    : "Times are of all requests, in every collection.";
   return [
     (status?.problems ?? []).map((problem) => notice("warn", problem)),
     html("div", { class: "tiles" }, tiles),

@@ -21,6 +21,7 @@ export function requestView() {
   function read(id, signal) {
     inspecting?.close();
     inspecting = null;
+    if (!id) throw new Error("The address names no request.");
     return call(inCollection(`requests/${encodeURIComponent(id)}`), { signal });
   }
 
