@@ -160,9 +160,9 @@ PLANTED = {
     "far below the best": (
         "weak_evidence",
         "selection",
-        ["selection.cutoff=0.4"],
+        ["selection.cutoff=0.3"],
         [*ladder(3), OTTER],
-        event(settings={"selection.cutoff": 0.8}),
+        event(settings={"selection.cutoff": 0.6}),
         "d2",
         None,
     ),
@@ -274,11 +274,11 @@ def test_the_shortlist_cut_is_named_with_its_rank_and_limit(dials):
 
 def test_a_fix_also_lowers_the_cutoff_that_would_stop_it_next(dials):
     dials.ingest([*ladder(6), OTTER])
-    query = event(settings={"selection.cutoff": 0.8, "rerank.depth": 4})
+    query = event(settings={"selection.cutoff": 0.6, "rerank.depth": 4})
     answer = why(dials, "d5", query)
     assert (answer.verdict, answer.fix) == (
         "cut_at_fusion",
-        ["rerank.depth=6", "selection.cutoff=0.4"],
+        ["rerank.depth=6", "selection.cutoff=0.3"],
     )
     assert shows(dials, query, "d5", fix=answer.fix)
 
