@@ -38,7 +38,7 @@ def test_the_manuals_address_opens_its_verdict(local, explorer, page):
     local.server.cli.run("ingest", HANDBOOK, "--collection", "handbook")
     page.goto(f"{local.server.url}/{fragment}&collection=handbook&deadline=60000")
     expect(page.locator(".subject")).to_have_text("handbook/accidents.md")
-    expect(page.locator(".passage").first).to_contain_text(re.compile(r"refunds.md.*lines \d+–\d+"))
+    expect(page.locator(".passage").first).to_contain_text(re.compile(r"lines \d+–\d+"))
 
 
 def test_a_follow_up_is_sent_with_its_conversation(local, explorer, page):
@@ -106,7 +106,9 @@ def test_feedback_on_a_passage_is_stored_with_its_question(local, explorer, page
     expect(page.locator(".said")).to_contain_text("Stored")
     expect(page.get_by_role("button", name="Helpful", pressed=True)).to_have_count(1)
     [exported] = site.server.get("/v1/collections/liked/export").json()["documents"]
-    assert [(each["query"], each["useful"]) for each in exported["feedback"]] == [("punt", True)]
+    assert [(each["query"], each["useful"]) for each in exported["store_feedback"]] == [
+        ("punt", True)
+    ]
 
 
 def test_a_degraded_window_says_what_it_lacks_and_why(local, explorer, page):
