@@ -10,15 +10,19 @@ from evitrail_workers.text.small_talk import is_small_talk
 
 # In log-odds.
 NONE_BELOW = -1.3
-STRONG_FROM = 2.0
+STRONG_FROM = 3.0
+# With no calibrated model, this share of the question's terms is strong.
+_STRONG_COVERAGE = 2 / 3
 
 # Named documents are searched without the names, so there this much coverage is as good as all.
 _NAMED_COVERAGE = 0.5
 
 
 def support_of(envelope: Envelope, relevance: Relevance) -> Support:
+    if not relevance.is_calibrated:
+        return "strong" if relevance.best.coverage >= _STRONG_COVERAGE else "weak"
     log_odds = relevance.weighed(relevance.best)
-    if relevance.is_calibrated and is_small_talk(envelope.request.text):
+    if is_small_talk(envelope.request.text):
         return "weak" if names_what_is_stored(envelope) else "none"
     if log_odds >= STRONG_FROM:
         return "strong"
@@ -34,6 +38,6 @@ def are_all_poor(envelope: Envelope) -> bool:
 def rests_on_likeness(envelope: Envelope, relevance: Relevance) -> bool:
     """Whether low odds show a lack of evidence: the model applies, and nothing matched exactly."""
     shortlist = needed(envelope.shortlist, "fusion")
-    applies = relevance.is_calibrated and is_all_english(envelope.request.text, shortlist)
+    applies = is_all_english(envelope.request.text, shortlist)
     has_the_words = relevance.best.coverage >= (_NAMED_COVERAGE if shortlist.names_documents else 1)
     return applies and not (has_the_words or is_looked_up(envelope, relevance.terms))
