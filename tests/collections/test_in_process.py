@@ -49,6 +49,6 @@ def test_the_manuals_examples(cli):
     printed = subprocess.check_output([sys.executable, "-c", code], env=cli.environment, text=True)
     assert "Mondays" in printed and "no_documents" in printed
     if shutil.which("sqlite3"):
-        shell(cli, backup)
+        subprocess.check_call(["/bin/sh", "-ec", backup])
         cli.environment["EVITRAIL_HOME"] = "backup"
         assert "refunds.md" in cli.run("docs", "--collection", "oak-eu").stdout
