@@ -147,3 +147,16 @@ def test_a_wrong_upload_names_its_cause(api, options, cause):
     response = put(api, "oak/a.md", "tram", "operator", **options)
     assert (response.status_code, under_oak(api)) == (400, [])
     assert cause in response.json()["error"]
+
+
+def test_a_large_file_keeps_to_its_key_and_collection(server):
+    """Another process stores it."""
+    rows = [{"id": "1", "text": "tram" + " " * 250_000}, {"id": "2", "text": "bus", "acl": ["x"]}]
+    content = "\n".join(map(json.dumps, rows))
+    grant = {"role": "write", "prefix": "a/", "principals": ["a"], "collections": ["large"]}
+    with server.new_key("large", **grant) as key:
+        response = server.call("PUT", "/v1/collections/large/files/a/b.jsonl", key, content=content)
+    page = server.get("/v1/collections/large/documents").json()
+    server.call("DELETE", "/v1/collections/large")
+    assert [each["status"] for each in response.json()["receipts"]] == ["stored", "rejected"]
+    assert [(each["id"], each["acl"]) for each in page["documents"]] == [("a/1", ["a"])]
