@@ -183,6 +183,14 @@ def test_a_large_budget_is_filled_when_the_evidence_is_good(trail, profile):
     assert len(result.evidence) > 40 and 7_800 < result.tokens <= 8_000
 
 
+def test_one_long_document_can_fill_a_large_budget(trail):
+    chunks = [f"Otter census {n}. " + " ".join(f"w{n}x{m}" for m in range(40)) for n in range(90)]
+    chunks[0] = "The otter census of the river."
+    trail.ingest([{"id": "book", "chunks": chunks}])
+    result = ask(trail, "river otter census", budget_tokens=32_000, profile="lexical")
+    assert sum(len(item.chunk_ids) for item in result.evidence) > 60
+
+
 def test_small_talk_says_nothing_else():
     assert all(map(is_small_talk, ["hi", "Thank you so much!", "OK, that’s great", "Good morning"]))
     asking = ["help", "night", "Is that OK?", "OK, why", "hello world", "Thanks. And refunds?"]

@@ -13,6 +13,11 @@ def extra_depth(budget_tokens: int) -> int:
     return min(max(0, budget_tokens - _USUAL_TOKENS) // _PASSAGE_TOKENS, _MOST_EXTRA_DEPTH)
 
 
+def crowding(budget_tokens: int) -> float:
+    """From 1 in the usual budget towards 0 in a large one, where a passage displaces little."""
+    return min(1.0, _USUAL_TOKENS / budget_tokens)
+
+
 def cutoff_for(budget_tokens: int, cutoff: float) -> float:
     """The share of the best score that a passage needs.
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 from evitrail.envelope import Envelope, Passage
 from evitrail.retrievers import SUPPLEMENTARY
-from evitrail_workers.stages.budget import cutoff_for
+from evitrail_workers.stages.budget import crowding, cutoff_for
 from evitrail_workers.stages.lookups import is_named_in
 from evitrail_workers.stages.relevance import Relevance
 
@@ -28,9 +28,10 @@ class Cutoff:
         request = envelope.request
         self._relevance = relevance
         self._scores = {}
+        repeat = _REPEAT * crowding(request.budget_tokens)
         better = Counter[str]()
         for passage, score in ranked:
-            self._scores[passage.chunk_id] = score / (1 + _REPEAT * better[passage.doc_id])
+            self._scores[passage.chunk_id] = score / (1 + repeat * better[passage.doc_id])
             better[passage.doc_id] += 1
         share = cutoff_for(request.budget_tokens, request.settings.selection.cutoff)
         # Feedback raises some passages, and makes no other weaker.

@@ -11,14 +11,13 @@ from evitrail.results import Cut, Hit, Reason
 from evitrail.topology import split_part
 from evitrail_workers.stages import hops
 from evitrail_workers.stages.budget import extra_depth
-from evitrail_workers.stages.definitions import defining, definitions_first
-from evitrail_workers.stages.entries import entries_for
+from evitrail_workers.stages.definitions import definitions_first
+from evitrail_workers.stages.exact_matches import entries_for, exact_first
 from evitrail_workers.stages.focus import Focus
 from evitrail_workers.stages.lifting import with_lifts
 from evitrail_workers.stages.paging import deepened, further_passages
 from evitrail_workers.stages.rescoring import needs_vectors, rescored
 from evitrail_workers.stages.retrieval import interleaved
-from evitrail_workers.stages.rewrites import mentions
 from evitrail_workers.stages.scoring import fuse, in_order, whole_lists, with_neighbours
 from evitrail_workers.stages.stage import Stage, advance, needed
 from evitrail_workers.stages.time_favour import favoured
@@ -26,9 +25,6 @@ from evitrail_workers.stages.time_order import in_time_order
 from evitrail_workers.store.field_names import unknown_fields
 from evitrail_workers.store.passages import Access, load_passages
 from evitrail_workers.store.resources import Resources
-
-# An identifier that more of the shortlist holds is a topic, and singles nothing out.
-_MOST_PINNED = 5
 
 
 class FusionStage(Stage):
@@ -61,7 +57,7 @@ class FusionStage(Stage):
         favour.mark(passages)
         passages = rescored(passages, envelope)
         if settings.fusion.exact_first:
-            passages = _exact_first(passages, plan, entries)
+            passages = exact_first(passages, plan, entries)
         passages = in_time_order(envelope, passages, lists, language)
         ranking[: len(passages)] = [passage.chunk_id for passage in passages]
         cut = Cut("shortlist", "rerank.depth", settings.rerank.depth)
@@ -244,23 +240,6 @@ def _add_hits(passages: list[Passage], lists: list[Ranking], request: Request) -
             if id in shortlisted:
                 hit = Hit(found.part, at + 1, round(found.scores[at], 6), found.variant, found.hop)
                 shortlisted[id].found_by.append(hit)
-
-
-def _exact_first(passages: list[Passage], plan: Plan, entries: list[str]) -> list[Passage]:
-    """The definition or entry that was asked for, or else what holds every identifier."""
-    exact = defining(passages, plan.variants[0].text)
-    exact = exact or [passage for passage in passages if passage.chunk_id in entries]
-    if plan.identifiers and not exact:
-        exact = [passage for passage in passages if _holds_all(passage, plan.identifiers)]
-    for passage in exact if len(exact) <= _MOST_PINNED else exact[:1]:
-        passage.pinned = True
-    return sorted(passages, key=lambda passage: not passage.pinned)
-
-
-def _holds_all(passage: Passage, identifiers: list[str]) -> bool:
-    """Its headings count: a method is about its class, whether or not it repeats the name."""
-    text = "\n".join([passage.title, *passage.headings, passage.text])
-    return all(mentions(text, identifier) for identifier in identifiers)
 
 
 def _sharded_rankings(envelope: Envelope, lists: list[Ranking]) -> dict[str, list[str]]:
