@@ -106,6 +106,12 @@ def test_a_file_changes_no_other_document_and_a_bad_row_loses_none(trail):
     assert stored(trail, "file") == {"1": "a.jsonl", "2": "a.jsonl", "pay": None, "policy": None}
 
 
+def test_rows_that_outlast_a_faulty_upload_lose_readers_and_gain_none(trail):
+    put(trail, "a.jsonl", rows("1", "2", "3"), acl=["staff", "guests"])
+    put(trail, "a.jsonl", [*rows("1"), *rows("2", if_revision=1)], acl=["staff", "board"])
+    assert stored(trail) == {"1": ["staff", "board"], "2": ["staff"], "3": ["staff"]}
+
+
 def test_a_table_that_is_read_whole_keeps_its_rows_permissions(trail):
     table = "key,answer\n1,tram\n2,bus\n"
     put(trail, "a.csv", table, reading=ReadingOptions(id_field="key", text_fields=["answer"]))

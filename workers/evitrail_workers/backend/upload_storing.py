@@ -76,8 +76,11 @@ class _File:
             receipts += self._write(events)
         earlier = [*self._rows, *([] if self._record.deleted else [self._id])]
         gone = [id for id in earlier if id not in ids]
-        if gone and (not is_whole or all(each.status == "rejected" for each in receipts)):
-            kept = f"kept {len(gone):,} of its earlier documents, with their permissions"
+        stored = {each.id for each in receipts if each.status == "stored"}
+        keeps_all = not is_whole or all(each.status == "rejected" for each in receipts)
+        self._narrow([id for id in earlier if id not in stored and (keeps_all or id in ids)])
+        if gone and keeps_all:
+            kept = f"kept {len(gone):,} of its earlier documents"
             self.warnings.insert(0, f"{kept}: they may be in what was rejected")
             return receipts, []
         deletes = [Document(id=id, deleted=True, store_upload=self._id) for id in gone]
@@ -95,6 +98,20 @@ class _File:
         if (store := self._backend.store).collection:
             self._store_id = store.id
         return receipts
+
+    def _narrow(self, ids: list[str]) -> None:
+        """Earlier texts that stay lose the readers whom the upload leaves out, and gain none."""
+        if (wanted := self._statement.acl) is None:
+            return
+        records = (each for each in self._backend.records(ids).values() if each.acl)
+        narrowed = ((each, in_both(each.acl or [], wanted)) for each in records)
+        self._write(
+            [
+                Document(id=each.id, acl=acl, store_upload=self._id)
+                for each, acl in narrowed
+                if not is_same(acl, each.acl)
+            ]
+        )
 
     def _remember(self) -> None:
         statement = structs.replace(self._statement, set_metadata=self._metadata())
