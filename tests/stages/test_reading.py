@@ -215,3 +215,17 @@ def test_pasted_text_is_read_as_it_is(contracts, planned):
     recipe = Recipe.of(contracts.pipeline.resources.topology)
     [reading] = read(view_of(contracts, "lexical"), Access([]), recipe, plan, plan.variants)
     assert not reading.corrections and not reading.doc_ids
+
+
+def test_a_german_noun_is_no_name_but_a_party_is(embedded):
+    trail = embedded({"corpus.language": "german"})
+    opening = "Der Vertrag regelt die Miete mit Tessaly Logistik für ein Lager."
+    clauses = ["Die Frist beträgt drei Monate.", "Die Kaution ist sofort fällig."]
+    others = [{"id": f"n{at}", "text": f"Hinweis {at} zur Frist."} for at in range(5)]
+    trail.ingest([{"id": "v1", "chunks": [opening, *clauses]}, *others])
+
+    def names_documents(text):
+        return any("names_documents" in span.notes for span in trail.ask(text).trace)
+
+    assert names_documents("Wie lang ist die Frist bei Tessaly?")
+    assert not names_documents("Wie lang ist die Frist für das Lager?")

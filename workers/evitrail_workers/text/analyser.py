@@ -57,6 +57,7 @@ class Analyser:
         # English is the likeliest part of a mixture, and its stemmer does others little harm.
         language = "english" if language == MIXED else language
         self._stemmer = None if language == "none" else Stemmer.Stemmer(language, 0)
+        self.capitalises_nouns = language == "german"
         self._stemming = threading.Lock()
         self._stopwords = ENGLISH if language == "english" else frozenset()
         # Elsewhere umlauts are common, and a second term would count their words twice.

@@ -31,6 +31,11 @@ _EXTENSION = regex.compile(r"\.\p{L}[\p{L}\d]{0,7}$")
 # An address or a path has a name in lower case too.
 _ADDRESS = regex.compile(r"[a-z\d][@/_.][a-z\d]")
 _WORD = regex.compile(r"[\p{L}\p{M}\d]+")
+_CAPITALISED = regex.compile(r"(?<![\p{L}\p{M}\d])\p{Lu}[\p{L}\p{M}\d]*+")
+# Where every noun has a capital, it takes two in a row within a sentence: "mit Müller GmbH".
+_CAPITALISED_RUN = regex.compile(
+    rf"(?<=[\p{{Ll}},] ){_CAPITALISED.pattern}(?: {_CAPITALISED.pattern})+"
+)
 
 
 def labels_of(record: Record) -> list[str]:
@@ -57,7 +62,8 @@ def marked_terms(
         return []
     names = [*labels, title] if is_long else labels
     opening = texts[0][:_OPENING_CHARACTERS].strip()
-    capitalised = [word for word in _WORD.findall(opening) if is_long and word[0].isupper()]
+    proper = _CAPITALISED_RUN if analyser.capitalises_nouns else _CAPITALISED
+    capitalised = proper.findall(opening) if is_long else []
     anchors = _terms([*names, *capitalised], analyser) - _ordinary_terms(texts, analyser)
     anchors.update(_whole_names(names, analyser))
     words = _terms([*labels, title], analyser)
