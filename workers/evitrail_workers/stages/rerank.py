@@ -104,7 +104,7 @@ def _model_weight(envelope: Envelope) -> float:
     say = weight * min(1.0, _SHORT_QUESTION_WORDS / words)
     share = say / (say + 1 - weight)
     # It doesn't know which documents were asked about, and would bring their look-alikes back.
-    return share / 2 if needed(envelope.shortlist, "fusion").names_documents else share
+    return share / 4 if needed(envelope.shortlist, "fusion").names_documents else share
 
 
 def pairs_of(envelope: Envelope) -> list[tuple[str, str]]:
