@@ -26,6 +26,7 @@ class ModelTokens:
     def __init__(self, file: Path) -> None:
         self._tokenizer = _read_tokenizer(file)
         self.special_count: int = self._tokenizer.num_special_tokens_to_add(False)
+        self._first = lru_cache(_REMEMBERED_WORDS)(lambda word: self.counts([word])[0])
         self._after_space = lru_cache(_REMEMBERED_WORDS)(lambda word: self.counts([f" {word}"])[0])
         self._splits_at_spaces = all(
             self._by_words(probe.split(" ")) == self.counts([probe])[0] for probe in _PROBES
@@ -44,7 +45,7 @@ class ModelTokens:
         )
 
     def _by_words(self, words: list[str]) -> int:
-        return self.counts(words[:1])[0] + sum(map(self._after_space, words[1:]))
+        return self._first(words[0]) + sum(map(self._after_space, words[1:]))
 
     def counts(self, texts: Sequence[str]) -> list[int]:
         batch = [well_formed(text) for text in texts]

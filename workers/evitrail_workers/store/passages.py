@@ -43,6 +43,8 @@ def load_passages(
 
     A document that hasn't changed since the revision `filtered_at` has already met the filter.
     """
+    if not chunk_ids:
+        return {}
     select = store.prepared(_statement, vectors)
     rows = select(generation=generation, ids=store.database.listed(chunk_ids))
     readable = {}

@@ -77,6 +77,9 @@ class Analyser:
     def _word_terms(self, word: str) -> tuple[str, ...]:
         if word.isascii() and word.isalpha() and word[1:].islower():
             return tuple(self._kept_stems([word]))
+        # Most new "words" are known ones beside a comma or a bracket.
+        if (bare := word.strip(",.;:()?!")) != word and bare.isascii() and bare.isalnum():
+            return self._any_terms(bare)
         terms = self._token_terms(word)
         if self._spells_out and not word.isascii():
             # Müller is also Mueller. The reverse would damage "true" and "queue".

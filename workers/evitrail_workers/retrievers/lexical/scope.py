@@ -158,7 +158,8 @@ class _Finder:
         found = [self._documents(mark + term) for term in word.terms]
         if not word.has_whole or len(found) == 1:
             return _common(found)
-        return np.union1d(found[0], _common(found[1:]))
+        parts = _common(found[1:])
+        return np.union1d(found[0], parts) if len(parts) else found[0]
 
     def _mentioning(self, word: _Word) -> Array:
         whole = self._documents(word.terms[0])

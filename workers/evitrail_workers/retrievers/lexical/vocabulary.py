@@ -42,8 +42,7 @@ class Vocabulary:
 
     def chunks(self, term: str) -> Array:
         """In ascending order."""
-        found = [rows + self._first_chunks[at] for at, rows in self._allowed_rows(term)]
-        return distinct(np.concatenate([_NONE, *found]))
+        return _united([rows + self._first_chunks[at] for at, rows in self._allowed_rows(term)])
 
     def documents(self, term: str) -> Array:
         """In ascending order."""
@@ -51,7 +50,7 @@ class Vocabulary:
             self._segments[at].document_of_row[rows] + self._first_documents[at]
             for at, rows in self._allowed_rows(term)
         ]
-        return distinct(np.concatenate([_NONE, *found]))
+        return _united(found)
 
     @cached_property
     def document_count(self) -> int:
@@ -79,6 +78,10 @@ class Vocabulary:
         for at, index in enumerate(self._indexes):
             if (column := index.column(term)) is not None:
                 yield at, index.postings, column
+
+
+def _united(found: list[Array]) -> Array:
+    return distinct(np.concatenate([_NONE, *found])) if found else _NONE
 
 
 def among(wanted: Array, ascending: Array) -> Array:
