@@ -16,7 +16,7 @@ up: install
 
 test: lint
 	scripts/install-test-servers.sh
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check

@@ -29,9 +29,8 @@ def test_without_keys_the_caller_on_loopback_is_the_operator(cli):
             {"X-Forwarded-For": "192.0.2.1"},
         ):
             assert server.post("/v1/documents", DOCUMENTS, None, headers=headers).status_code == 403
-        assert server.get("/v1/documents", None, headers={"Origin": server.url}).json() == {
-            "documents": []
-        }
+        listed = server.get("/v1/documents", None, headers={"Origin": server.url})
+        assert listed.json()["documents"] == []
         assert "default-src 'none'" in server.get("/", None).headers["Content-Security-Policy"]
         assert server.get("/static/../__init__.py", None).status_code == 404
 
@@ -92,10 +91,12 @@ def test_new_keys_and_keys_from_the_environment_work(tmp_path):
 
 
 def holding(server, path, key):
-    """A request whose body never comes."""
+    """A request whose body never comes. The server asks for the body once it has let it in."""
     held = socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])))
     head = f"Host: localhost\r\nAuthorization: {bearer(key)['Authorization']}"
-    held.sendall(f"POST {path} HTTP/1.1\r\n{head}\r\nContent-Length: 9\r\n\r\n".encode())
+    head += "\r\nExpect: 100-continue\r\nContent-Length: 9"
+    held.sendall(f"POST {path} HTTP/1.1\r\n{head}\r\n\r\n".encode())
+    assert held.recv(100).startswith(b"HTTP/1.1 100")
     return held
 
 
