@@ -191,7 +191,9 @@ def _in_child(
     run_worker: Callable[[str, int], None], part: str, replicas: int, liveness: Liveness
 ) -> None:
     # In its own group, Ctrl-C reaches a worker only through the supervisor, before Redis stops.
-    os.setsid()
+    # Not a session: Linux may give each an equal share of the cores, whatever its priority.
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     die_with_parent()
