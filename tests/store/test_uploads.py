@@ -1,6 +1,8 @@
 """An uploaded file is read as `ingest` reads it, and changes only what is its own."""
 
 import json
+import os
+import shutil
 import tempfile
 
 import pytest
@@ -11,6 +13,8 @@ from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers.backend import child_process, uploads
 from evitrail_workers.backend.collections import drop_collection
 from evitrail_workers.backend.documents import delete_where, document, documents, update, upload
+from evitrail_workers.backend.upkeep import compact
+from evitrail_workers.backend.upload_folders import upload_folder
 from evitrail_workers.backend.writer import Writer
 from evitrail_workers.ingest import ingestor
 
@@ -181,3 +185,19 @@ def test_a_files_metadata_goes_with_its_last_row(trail):
     put(trail, "a.jsonl", rows("1", "2"))
     assert delete_where(trail, filter={"owner": "zugzwang"}).ids == ["1", "2"]
     assert "zugzwang" not in repr(list(trail.export()))
+
+
+@pytest.mark.parametrize("occasion", ["upload", "erasure"])
+def test_what_a_killed_upload_left_is_removed_and_a_running_one_is_not(
+    trail, tmp_path, monkeypatch, occasion
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    trail.ingest(rows("1"))
+    with upload_folder() as running:
+        (running / "a.md").write_text("tram")
+        killed = shutil.copytree(running, f"{running}-killed")
+        if occasion == "upload":
+            put(trail, "b.md", "bus")
+        else:
+            compact(trail, principals=[])
+        assert (os.path.exists(killed), (running / "a.md").exists()) == (False, True)

@@ -1,7 +1,5 @@
 """The operations on stored documents. They trust their caller: a server applies its key first."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from evitrail.corpus import (
@@ -70,10 +68,11 @@ def upload(
     reading: ReadingOptions | None = None,
 ) -> Uploaded:
     """Stores a file, read by its id's extension. Raises `InvalidInput` if none of it is read."""
+    from evitrail_workers.backend.upload_folders import upload_folder
     from evitrail_workers.backend.uploads import FileUpload
 
-    with TemporaryDirectory(prefix="evitrail-upload-") as folder:
-        file = FileUpload(Writer(), Path(folder), id, acl, metadata, reading)
+    with upload_folder() as folder:
+        file = FileUpload(Writer(), folder, id, acl, metadata, reading)
         file.path.write_bytes(data)
         return file.store(backend)
 

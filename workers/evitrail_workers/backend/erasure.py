@@ -18,6 +18,7 @@ from evitrail.errors import EvitrailError, Unavailable
 from evitrail.streams import Keys
 from evitrail_workers.backend import redis_of
 from evitrail_workers.backend.collections import remove_dropped
+from evitrail_workers.backend.upload_folders import remove_abandoned_uploads
 from evitrail_workers.config.config import Config
 from evitrail_workers.retrievers.registry import index_shards
 from evitrail_workers.store.collections import Collections
@@ -72,6 +73,7 @@ class Erasure:
             last = file.read()
             began_at = time.time()
             commit = default.state().commit
+            remove_abandoned_uploads()
             dropped = self._erase_dropped()
             self._erase_streams_and_log()
             # Only now is the workers' topology known, which may publish where this one doesn't.

@@ -1,7 +1,5 @@
 """The route that takes a file."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -12,6 +10,7 @@ from starlette.responses import Response
 from evitrail.corpus import ReadingOptions, Uploaded
 from evitrail.documents import Label, Tags
 from evitrail.errors import InvalidInput
+from evitrail_workers.backend.upload_folders import upload_folder
 from evitrail_workers.backend.uploads import FileUpload
 from evitrail_workers.interfaces.http import bodies
 from evitrail_workers.interfaces.http.messages import SOME_REJECTED
@@ -59,10 +58,8 @@ async def upload_file(context: Context) -> Response:
     )
     writer = writer_for(context.caller)
     server = context.server
-    with TemporaryDirectory(prefix="evitrail-upload-") as folder:
-        upload = FileUpload(
-            writer, Path(folder), context.id, asked.acl or None, asked.metadata, reading
-        )
+    with upload_folder() as folder:
+        upload = FileUpload(writer, folder, context.id, asked.acl or None, asked.metadata, reading)
         with upload.path.open("wb") as file:
             async for chunk in bodies.read_chunks(
                 context.request, server.settings.max_upload_bytes
