@@ -23,11 +23,12 @@ from evitrail_workers import Embedded
 from evitrail_workers.streams.lane_monitor import LaneMonitor
 
 
-def test_ingest_yields_to_the_stages_in_the_same_session(obedient):
+def test_a_low_priority_worker_shares_the_stages_session(obedient):
     """Linux's autogroups weigh priorities only within a session."""
-    [ingest], [rerank] = obedient.pids("ingest"), obedient.pids("rerank")
-    assert os.getsid(ingest) == os.getsid(rerank)
-    assert os.getpriority(os.PRIO_PROCESS, ingest) > os.getpriority(os.PRIO_PROCESS, rerank)
+    [collector] = obedient.pids("collector")
+    [rerank] = obedient.pids("rerank")
+    assert os.getsid(collector) == os.getsid(rerank)
+    assert os.getpriority(os.PRIO_PROCESS, collector) > os.getpriority(os.PRIO_PROCESS, rerank)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
