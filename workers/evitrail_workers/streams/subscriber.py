@@ -57,7 +57,8 @@ class _Subscription:
 
     def log(self, level: int, message: object, *, exc_info: object = None, **_: object) -> None:
         """FastStream tells only its logger of a failed read, then sleeps 5 s or stops for good."""
-        if level >= logging.ERROR and exc_info:
+        # Stopping a subscriber closes its connection under a read, which is no failure of Redis.
+        if level >= logging.ERROR and exc_info and not self._has_stopped.is_set():
             self._consumer.connection.fail(redis.ConnectionError(str(exc_info)))
             self._has_stopped.set()
 
@@ -77,6 +78,7 @@ class _Subscription:
                     # This abandons a read. Whatever that was just given is claimed back.
                     self._consumer.should_claim = True
                     break
+        self._has_stopped.set()
         await subscriber.stop()
 
     async def _read_one(self) -> None:
