@@ -30,7 +30,7 @@ def test_without_keys_the_caller_on_loopback_is_the_operator(cli):
         ):
             assert server.post("/v1/documents", DOCUMENTS, None, headers=headers).status_code == 403
         listed = server.get("/v1/documents", None, headers={"Origin": server.url})
-        assert listed.json()["documents"] == []
+        assert listed.json() == {"documents": [], "next": None, "warnings": []}
         assert "default-src 'none'" in server.get("/", None).headers["Content-Security-Policy"]
         assert server.get("/static/../__init__.py", None).status_code == 404
 
