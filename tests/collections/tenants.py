@@ -8,7 +8,7 @@ from tests.support.models import WordEmbedder
 OAK = [
     {"id": "rota", "text": "The oak crew works the night shift on Mondays.", "metadata": {"n": 1}},
     {"id": "pay", "text": "The night shift pays a quarter more than the day shift."},
-    {"id": "keys", "text": "Acorn lockers are by the shift office.", "acl": ["staff"]},
+    {"id": "keys", "text": "Acorncup lockers are by the shift office.", "acl": ["staff"]},
 ]
 ELM = [
     {"id": "rota", "text": "The elm crew never works a night shift; ask Zebulon."},

@@ -83,8 +83,8 @@ def test_compact_leaves_no_byte_of_a_dropped_collection_or_an_idle_ones_deletion
             ask(trail.collection(name), f"night shift of {name}")
         trail.collection("oak").delete("keys")
     home = trail.config.home
-    gone = ("Zebulon", "zebulon", "elmwood", "Acorn", "acorn")
-    assert all(holding(home, word) for word in ("Zebulon", "elmwood", "acorn"))
+    gone = ("Zebulon", "zebulon", "elmwood", "Acorncup", "acorncup")
+    assert all(holding(home, word) for word in ("Zebulon", "elmwood", "acorncup"))
     trail = embedded()
     trail.drop_collection("elmwood")
     assert not holding(home, "Zebulon", "zebulon")
@@ -98,9 +98,9 @@ def test_the_schedule_erases_in_an_idle_collection(embedded):
         trail.ingest(OAK)
         ask(trail)
         trail.delete("keys")
-    assert holding(trail.config.home, "acorn")
+    assert holding(trail.config.home, "acorncup")
     embedded({"corpus.erase_hours": 0.0001})
-    eventually(lambda: not holding(trail.config.home, "Acorn", "acorn"), 60)
+    eventually(lambda: not holding(trail.config.home, "Acorncup", "acorncup"), 60)
 
 
 def test_a_principal_is_erased_in_one_collection_or_in_all(trail):

@@ -24,6 +24,8 @@ for path in sorted(pathlib.Path(sys.argv[1]).rglob("*")):
 def holding(home, *needles):
     """The files that hold any of these words or bytes."""
     wanted = [(each.encode() if isinstance(each, str) else each).hex() for each in needles]
+    # Compressed bytes hold a shorter needle by chance.
+    assert all(len(each) >= 2 * 6 for each in wanted)
     return subprocess.check_output(
         [sys.executable, "-c", _SEARCH, home, *wanted], text=True
     ).split()

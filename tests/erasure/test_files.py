@@ -19,9 +19,9 @@ from evitrail_workers.retrievers.registry import settle
 
 SECRET = {
     "id": "a",
-    "title": "Qzxtitle",
-    "text": "The qzxwalruses are hiding.",
-    "metadata": {"owner": "qzxowner"},
+    "title": "Qzxjvktitle",
+    "text": "The qzxjvkwalruses are hiding.",
+    "metadata": {"owner": "qzxjvkowner"},
 }
 PLAIN = {"id": "b", "text": "tram"}
 SOON = {"corpus.erase_hours": 0.0001}
@@ -43,10 +43,10 @@ def test_compact_leaves_no_text_title_metadata_term_or_vector(embedded, cli, eve
     assert len(texts(trail, "tram")) == 2
     assert len(holding(cli.home, embedding)) >= 3
     trail.ingest(event)
-    assert kinds(holding(cli.home, "qzxwalrus")) == {"snapshots", "store.db"}
+    assert kinds(holding(cli.home, "qzxjvkwalrus")) == {"snapshots", "store.db"}
     with traffic(trail):
         cli.run("compact")
-    assert holding(cli.home, "qzx", "Qzx", embedding) == []
+    assert holding(cli.home, "qzxjvk", "Qzxjvk", embedding) == []
     assert texts(trail, "tram")["b"] == "tram"
 
 
@@ -55,12 +55,12 @@ def test_a_long_history_leaves_nothing_of_any_earlier_version(trail, cli):
     live = {}
     for step in range(400):
         id = f"d{chance.randrange(60)}"
-        live[id] = f"qzx{step:03}w" if chance.random() < 0.8 else None
+        live[id] = f"qzxjvk{step:03}w" if chance.random() < 0.8 else None
         text = f"{live[id]} " * chance.choice([1, 20, 600])
         trail.ingest({"id": id, "text": text} if live[id] else {"id": id, "deleted": True})
     settle(trail.pipeline.resources)
     cli.run("compact")
-    gone = {f"qzx{step:03}w" for step in range(400)} - set(live.values())
+    gone = {f"qzxjvk{step:03}w" for step in range(400)} - set(live.values())
     assert holding(cli.home, *gone) == []
     assert texts(trail, "tram").keys() == {id for id in live if live[id]}
 
@@ -71,16 +71,16 @@ def test_an_old_store_loses_its_free_pages_and_old_snapshots_at_its_next_use(emb
         connection.executescript((Path(__file__).parents[1] / "store/format_1.sql").read_text())
         connection.executescript(
             "PRAGMA secure_delete = OFF;"
-            f"INSERT INTO evitrail_texts (id, text) VALUES ('old', '{'qzxwalrus ' * 20_000}');"
+            f"INSERT INTO evitrail_texts (id, text) VALUES ('old', '{'qzxjvkwalrus ' * 20_000}');"
             "DELETE FROM evitrail_texts WHERE id = 'old';"
         )
         [[store_id]] = connection.execute("SELECT store_id FROM evitrail_head")
     for folder in (f"{store_id}/1-0/lexical-0of1-v1.1", "another/1-0/lexical-0of1-v1.1"):
         (cli.home / "snapshots" / folder).mkdir(parents=True)
-        (cli.home / "snapshots" / folder / "arrays.partial").write_text("qzxwalrus")
-    assert kinds(holding(cli.home, "qzxwalrus")) == {"snapshots", "store.db"}
+        (cli.home / "snapshots" / folder / "arrays.partial").write_text("qzxjvkwalrus")
+    assert kinds(holding(cli.home, "qzxjvkwalrus")) == {"snapshots", "store.db"}
     embedded().close()
-    assert holding(cli.home, "qzxwalrus") == []
+    assert holding(cli.home, "qzxjvkwalrus") == []
 
 
 def test_snapshots_of_the_first_layout_are_rebuilt_and_removed(embedded, cli):
@@ -100,10 +100,10 @@ def test_in_process_the_next_use_erases_once_the_time_is_up(embedded, cli):
     with embedded() as trail:
         trail.delete("a")
     embedded().close()
-    assert holding(cli.home, "qzx")
+    assert holding(cli.home, "qzxjvk")
     time.sleep(0.2)
     cli.run("ask", "tram", "--set", f"corpus.erase_hours={SOON['corpus.erase_hours']}")
-    assert holding(cli.home, "qzx") == []
+    assert holding(cli.home, "qzxjvk") == []
 
 
 def test_a_process_that_keeps_running_erases_too(embedded, cli):
@@ -111,7 +111,7 @@ def test_a_process_that_keeps_running_erases_too(embedded, cli):
     trail.ingest([SECRET, PLAIN])
     assert len(texts(trail, "tram")) == 2
     trail.delete("a")
-    eventually(lambda: not holding(cli.home, "qzx"), 60)
+    eventually(lambda: not holding(cli.home, "qzxjvk"), 60)
     assert texts(trail, "tram") == {"b": "tram"}
 
 
@@ -133,11 +133,11 @@ def test_questions_are_erased_by_principal_from_a_log_and_one_that_was_set_aside
     with embedded() as trail:
         trail.ingest(PLAIN)
         for n in range(30):
-            trail.ask(f"qzxquestion {n}", principals=["staff", "user:ann"])
+            trail.ask(f"qzxjvkquestion {n}", principals=["staff", "user:ann"])
             trail.ask(f"tram {n}", principals=["staff", "user:anna"])
-    (cli.home / "store-traces.db.damaged").write_text("qzxquestion")
+    (cli.home / "store-traces.db.damaged").write_text("qzxjvkquestion")
     assert "logged requests erased: 30" in cli.run("compact", "--principal", "user:ann").stderr
-    assert holding(cli.home, "qzx", '"user:ann"') == []
+    assert holding(cli.home, "qzxjvk", '"user:ann"') == []
     assert len(cli.lines("requests", "--json")) == 30
 
 
@@ -148,4 +148,4 @@ def test_what_is_out_of_reach_is_named_and_the_rest_is_erased(embedded, cli):
         trail.delete("a")
     cli.environment["EVITRAIL_REDIS_URL"] = f"unix://{cli.folder}/absent.sock"
     assert "not erased from Redis" in cli.run("compact", status=1).stderr
-    assert holding(cli.home, "qzx") == []
+    assert holding(cli.home, "qzxjvk") == []

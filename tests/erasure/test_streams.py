@@ -18,7 +18,7 @@ from evitrail import Client
 from evitrail.compression import uncompressed
 
 DOCUMENTS = [
-    {"id": "a", "title": "Qzxtitle", "text": "The tram hides qzxwalruses."},
+    {"id": "a", "title": "Qzxjvktitle", "text": "The tram hides qzxjvkwalruses."},
     {"id": "b", "text": "A ferry."},
 ]
 ONLY_B = {"filter": {"id": "b"}}
@@ -26,10 +26,10 @@ ONLY_B = {"filter": {"id": "b"}}
 
 def fill(running):
     """Leaves the document `a` in the store, a snapshot, an unread result and a dead letter."""
-    refuse(running, {"id": "a", "text": "An earlier qzxdraft.", "timestamp": "never"})
+    refuse(running, {"id": "a", "text": "An earlier qzxjvkdraft.", "timestamp": "never"})
     running.client.ingest(DOCUMENTS)
     running.publish("tram", reply_to="inbox")
-    assert "qzxwalruses" in running.reply("inbox")["window"]
+    assert "qzxjvkwalruses" in running.reply("inbox")["window"]
 
 
 def refuse(running, event, stream=KEYS.documents):
@@ -56,12 +56,12 @@ def test_compact_while_serving_keeps_what_is_still_wanted(tmp_path, either_serve
         running.publish("ferry", reply_to="inbox", id="kept", **ONLY_B)
         refuse(running, {"id": "b", "text": "A newer ferry.", "timestamp": "never"})
         running.client.delete("a")
-        assert kinds(holding(cli.home, "qzx")) >= {"redis", "store.db"}
+        assert kinds(holding(cli.home, "qzxjvk")) >= {"redis", "store.db"}
         with cli.start("compact") as compacting:
             while compacting.poll() is None:
                 assert running.ask("ferry").window.count("A ferry.") == 1
         assert compacting.returncode == 0
-        assert holding(cli.home, "qzx", "Qzx") == []
+        assert holding(cli.home, "qzxjvk", "Qzxjvk") == []
         assert [reply["id"] for reply in running.replies("inbox")] == ["kept"]
         assert letters(cli) == ["A newer ferry."]
         running.assert_clean()
@@ -75,8 +75,8 @@ def test_compact_covers_every_lane_and_compressed_results(tmp_path, redis_server
         for keys in lanes:
             for asked in (
                 {"id": "quotes", "text": "tram"},
-                {"id": "asks", "text": "qzx ferry", "principals": ["user:ann"], **ONLY_B},
-                {"text": "qzxletter", "principals": ["user:ann"]},
+                {"id": "asks", "text": "qzxjvk ferry", "principals": ["user:ann"], **ONLY_B},
+                {"text": "qzxjvkletter", "principals": ["user:ann"]},
                 {"id": "kept", "text": "ferry", **ONLY_B},
             ):
                 server.xadd(keys.queries, {"accept": "zstd", "data": json.dumps(asked | PATIENT)})
@@ -88,13 +88,13 @@ def test_compact_covers_every_lane_and_compressed_results(tmp_path, redis_server
 
         eventually(lambda: lengths() == [[1, 1, 1, 1]] * 3)
         [(_, fields)] = server.xrange(lanes[2].results("quotes"))
-        assert b"qzxwalruses" in uncompressed(fields[b"data"]) != fields[b"data"]
+        assert b"qzxjvkwalruses" in uncompressed(fields[b"data"]) != fields[b"data"]
         running.client.delete("a")
         running.cli.configure(TINY)
         running.cli.run("compact", "--principal", "user:ann")
         assert lengths() == [[0, 0, 0, 1]] * 3
-        assert "qzx" not in str([server.xrange(keys.trace) for keys in lanes])
-        assert holding(running.cli.home, "qzx") == []
+        assert "qzxjvk" not in str([server.xrange(keys.trace) for keys in lanes])
+        assert holding(running.cli.home, "qzxjvk") == []
 
 
 def test_compact_after_up_was_killed_with_work_in_flight(tmp_path):
@@ -104,16 +104,18 @@ def test_compact_after_up_was_killed_with_work_in_flight(tmp_path):
         refuse(running, {"id": "c", "text": "Never stored.", "timestamp": "never"})
         pids = running.signal("assembly", signal.SIGSTOP) | running.signal("ingest", signal.SIGSTOP)
         running.publish("tram")
-        running.redis.xadd(KEYS.documents, {"data": json.dumps({"id": "a", "text": "qzxwaiting"})})
+        running.redis.xadd(
+            KEYS.documents, {"data": json.dumps({"id": "a", "text": "qzxjvkwaiting"})}
+        )
         eventually(lambda: running.redis.xlen(KEYS.input_of("assembly")))
         server = running.redis.info()["process_id"]
         for pid in (running.supervisor.pid, *pids):
             os.kill(pid, signal.SIGKILL)
     eventually(lambda: not is_alive(server))
-    (cli.home / "redis" / "temp-rewriteaof-1.aof").write_text("qzxwalruses")
+    (cli.home / "redis" / "temp-rewriteaof-1.aof").write_text("qzxjvkwalruses")
     cli.run("delete", "a")
     cli.run("compact")
-    assert holding(cli.home, "qzx", "Qzx") == []
+    assert holding(cli.home, "qzxjvk", "Qzxjvk") == []
     with cli.up():
         assert letters(cli) == ["Never stored."]
         assert [each["doc_id"] for each in cli.json("ask", "tram ferry")["evidence"]] == ["b"]
@@ -130,14 +132,14 @@ def test_up_erases_by_itself(tmp_path):
     with deployed(tmp_path, TINY | {"corpus.erase_hours": 0.001}) as running:
         fill(running)
         running.client.delete("a")
-        eventually(lambda: not holding(running.cli.home, "qzx", "Qzx"), 60)
+        eventually(lambda: not holding(running.cli.home, "qzxjvk", "Qzxjvk"), 60)
         running.assert_clean()
 
 
 def test_a_plain_worker_erases_from_the_store_and_an_outside_redis(tmp_path, redis_server):
     settings = TINY | {"corpus.erase_hours": 0.001}
     cli = Evitrail(tmp_path, settings, EVITRAIL_REDIS_URL=redis_server.url)
-    refused = {"id": "a", "text": "qzxdraft", "timestamp": "never"}
+    refused = {"id": "a", "text": "qzxjvkdraft", "timestamp": "never"}
     redis_server.client.xadd(KEYS.documents, {"data": json.dumps(refused)})
     with cli.start("worker", "ingest") as worker, Client(redis_server.url) as client:
         try:
@@ -145,7 +147,7 @@ def test_a_plain_worker_erases_from_the_store_and_an_outside_redis(tmp_path, red
             client.ingest(DOCUMENTS)
             client.delete("a")
             eventually(lambda: not redis_server.client.xlen(KEYS.dead), 60)
-            eventually(lambda: not holding(cli.home, "qzx"), 60)
+            eventually(lambda: not holding(cli.home, "qzxjvk"), 60)
         finally:
             worker.terminate()
 
@@ -154,16 +156,16 @@ def test_questions_are_erased_by_principal_from_the_log_the_streams_and_dead_let
     with deployed(tmp_path, TINY) as running:
         cli = running.cli
         running.client.ingest(DOCUMENTS[1])
-        history = [{"role": "user", "text": "qzxearlier ferries"}]
-        for tag, text in (("user:ann", "qzxquestion"), ("user:bob", "ferry")):
+        history = [{"role": "user", "text": "qzxjvkearlier ferries"}]
+        for tag, text in (("user:ann", "qzxjvkquestion"), ("user:bob", "ferry")):
             asked = {"id": "same", "history": history if tag == "user:ann" else []}
             running.publish(f"And {text}?", principals=[tag], reply_to=tag[-3:], **asked)
             running.reply(tag[-3:])
             refuse(running, {"text": text, "principals": [tag]}, KEYS.queries)
         assert len(cli.lines("requests", "--principal", "user:ann", "--json")) == 1
-        assert kinds(holding(cli.home, "qzx")) == {"redis", "store-traces.db"}
+        assert kinds(holding(cli.home, "qzxjvk")) == {"redis", "store-traces.db"}
         cli.run("compact", "--principal", "user:ann")
-        assert holding(cli.home, "qzx", "user:ann") == []
+        assert holding(cli.home, "qzxjvk", "user:ann") == []
         assert (letters(cli), len(running.replies("bob"))) == (["ferry"], 1)
         assert len(cli.lines("requests", "--principal", "user:bob", "--json")) == 1
         assert cli.json("stats")["missed_spans"] == 0

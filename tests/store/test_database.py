@@ -51,19 +51,19 @@ def test_a_direct_connection_still_prepares_its_statements(postgres):
 def test_compact_and_the_manuals_statements_erase_from_postgresql(postgres, embedded, cli):
     url = cli.environment["EVITRAIL_STORE_URL"] = postgres.new_database()
     with embedded(store_url=url) as trail:
-        trail.ingest([{"id": "a", "text": "qzxwalrus"}, {"id": "b", "text": "tram"}])
-        trail.ask("qzxquestion", principals=["user:ann"])
+        trail.ingest([{"id": "a", "text": "qzxjvkwalrus"}, {"id": "b", "text": "tram"}])
+        trail.ask("qzxjvkquestion", principals=["user:ann"])
         trail.ask("tram")
     cli.run("delete", "a")
     assert "PostgreSQL's own files" in cli.run("compact", "--principal", "user:ann").stderr
-    assert holding(cli.home, "qzx") == []
+    assert holding(cli.home, "qzxjvk") == []
     [statements] = re.findall(r"```sql\n([^`]*)```", (ROOT / "docs/erasure.md").read_text())
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute("CHECKPOINT")
-        assert holding(postgres.folder / "data/base", "qzxwalrus")
+        assert holding(postgres.folder / "data/base", "qzxjvkwalrus")
         for statement in (*statements.splitlines(), "CHECKPOINT"):
             connection.execute(statement)
-    assert holding(postgres.folder / "data/base", "qzxwalrus", "qzxquestion") == []
+    assert holding(postgres.folder / "data/base", "qzxjvkwalrus", "qzxjvkquestion") == []
 
 
 def test_an_old_sqlite_is_refused_by_name(embedded, monkeypatch):
