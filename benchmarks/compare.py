@@ -1,6 +1,6 @@
 """Evitrail and its peers in turn, with the same models, corpus and depths.
 
-python -m benchmarks.compare BEIR_FOLDER [--peers script,tuned] [--reranked N]
+python -m benchmarks.compare BEIR_FOLDER [--peers int8,lance] [--reranked N]
 
 Peers index each record whole, and Evitrail cuts its own chunks. Ingest is timed apart, on chunks
 that fit the model and are the same for all. Indexes are kept in the work folder between runs.
@@ -16,28 +16,49 @@ import time
 from pathlib import Path
 from statistics import fmean, median
 
+from scipy.stats import spearmanr
 from tests.support.commands import ROOT
 
 from benchmarks import sets
 from benchmarks.ours import Ours
 from evitrail_workers.interfaces.cli.output import table
 
-PEERS = ("haystack", "llamaindex", "lance", "script", "tuned")
+FRAMEWORKS = ("haystack", "llamaindex", "lance")
+RIVAL = "int8"
+PEERS = (*FRAMEWORKS, "script", RIVAL)
 ENVIRONMENT = ROOT / ".venv-peers"
 QUIET = {
     "HAYSTACK_TELEMETRY_ENABLED": "False",
     "TQDM_DISABLE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    # These two turn off OpenVINO's and NNCF's telemetry.
+    "CI": "true",
+    "NNCF_CI": "1",
 }
-# Each figure's heading, and whether more is better.
 COLUMNS = {
-    "hybrid_ms": ("hybrid ms", False),
-    "reranked_ms": ("reranked ms", False),
-    "reranked_per_s": ("reranked/s", True),
-    "ingest_per_s": ("ingest/s", True),
-    "first_answer_ms": ("first answer ms", False),
-    "pss_mb": ("PSS MB", False),
+    "hybrid_ms": "hybrid p50 ms",
+    "pairs_ms": "20 pairs ms",
+    "reranked_ms": "20 reranked ms",
+    "default_ms": "default ms",
+    "default_per_s": "default/s",
+    "ingest_per_s": "ingest/s",
+    "first_answer_ms": "first answer ms",
+    "pss_mb": "PSS MB",
+    "hybrid_ndcg": "nDCG hybrid",
+    "reranked_ndcg": "nDCG reranked",
+    "default_ndcg": "nDCG default",
+    "correlation": "rank correlation",
 }
+# Each ratio's name, our figure, the peers' figure, and the peers of which the best counts.
+RATIOS = (
+    ("default query / the rival's 20 pairs", "default_ms", "pairs_ms", [RIVAL]),
+    ("identical pairs / the rival", "pairs_ms", "pairs_ms", [RIVAL]),
+    ("20 reranked / the rival", "reranked_ms", "reranked_ms", [RIVAL]),
+    ("ingest / the rival", "ingest_per_s", "ingest_per_s", [RIVAL]),
+    ("hybrid / the rival", "hybrid_ms", "hybrid_ms", [RIVAL]),
+    ("hybrid / the fastest framework", "hybrid_ms", "hybrid_ms", FRAMEWORKS),
+    ("ingest / the fastest framework", "ingest_per_s", "ingest_per_s", FRAMEWORKS),
+)
 
 
 def install_peers():
@@ -47,10 +68,10 @@ def install_peers():
         subprocess.run([ENVIRONMENT / "bin" / "pip", "install", "-qr", requirements], check=True)
 
 
-def peer_task(name, task, work):
+def peer_task(name, task, work, *, may_download=False):
     command = [ENVIRONMENT / "bin" / "python", "-m", "benchmarks.peers", name, task, work]
     # Timed tasks find their models on disk, so that no peer waits for the hub.
-    offline = {} if task in ("embed", "index") else {"HF_HUB_OFFLINE": "1"}
+    offline = {} if may_download else {"HF_HUB_OFFLINE": "1"}
     done = subprocess.run(command, cwd=ROOT, env=os.environ | QUIET | offline, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return json.loads(done.stdout.splitlines()[-1])
@@ -73,73 +94,72 @@ def prepare(folder, work, queries, arguments, ours):
     for name, content in files.items():
         (work / f"{name}.json").write_text(json.dumps(content))
     ours.index(folder / "corpus.jsonl")
-    if not (work / "vectors.npy").exists():
-        peer_task("script", "embed", work)
-    for name in {"script", *arguments.peers}:
-        if not any((work / name).glob("*")):
-            peer_task(name, "index", work)
-    if not (work / "candidates.json").exists():
-        (work / "candidates.json").write_text(
-            json.dumps(peer_task("script", "hybrid", work)["answers"])
-        )
-    candidates = json.loads((work / "candidates.json").read_text())
-    focused = ours.focused(corpus, dict(zip(files["reranked_queries"], candidates, strict=False)))
+
+    def once(made, name, task):
+        if not any(work.glob(made)):
+            peer_task(name, task, work, may_download=True)
+
+    once("vectors.npy", "script", "embed")
+    once("models/queries.json", RIVAL, "prepare_embedder")
+    for name in {RIVAL, *arguments.peers}:
+        once(f"{name}/*", name, "index")
+    candidates = peer_task(RIVAL, "hybrid", work)["answers"]
+    asked = files["reranked_queries"]
+    focused = ours.focused(corpus, dict(zip(asked, candidates, strict=False)))
+    files["pairs"] = [[(query, text) for text in focused[query].values()] for query in asked]
     (work / "focused.json").write_text(json.dumps(focused))
+    (work / "pairs.json").write_text(json.dumps(files["pairs"]))
+    once("models/pairs.json", RIVAL, "prepare_reranker")
     return files
 
 
 def measure_peer(name, work, chunks):
-    hybrid, reranked = peer_task(name, "hybrid", work), peer_task(name, "reranked", work)
-    started = time.time()
-    answered = peer_task(name, "first_answer", work)
-    return {
-        "hybrid": hybrid,
-        "reranked": reranked,
-        # torch already spreads one query over every core.
-        "reranked_per_s": 1000 / fmean(reranked["ms"]),
+    """Only the rival reranks: the others would read whole passages in fp32, which is unequal."""
+    figures = {
+        "hybrid": peer_task(name, "hybrid", work),
         "ingest_per_s": chunks / peer_task(name, "ingest", work),
-        "first_answer_ms": (answered - started) * 1000,
-        "pss_mb": reranked["pss_mb"],
     }
+    started = time.time()
+    figures["first_answer_ms"] = (peer_task(name, "first_answer", work) - started) * 1000
+    if name == RIVAL:
+        figures["reranked"] = peer_task(name, "reranked", work)
+        figures["pss_mb"] = figures["reranked"]["pss_mb"]
+        figures["pairs"] = peer_task(name, "pairs", work)
+    return figures
 
 
-def report(measured, queries, labels, timed):
-    def quality(run, count=None):
-        return f"{fmean(sets.scores('nDCG@10', queries[:count], labels, run['answers'])):.3f}"
-
-    rows = []
-    for name, figures in measured.items():
-        hybrid, reranked = figures["hybrid"], figures["reranked"]
-        figures |= {
-            "hybrid_ms": median(hybrid["ms"]),
-            "reranked_ms": median(reranked["ms"][:timed]),
-        }
-        whole_set = quality(reranked) if len(reranked["answers"]) == len(queries) else None
-        qualities = (quality(hybrid), quality(reranked, timed), whole_set)
-        rows.append((name, *(figures.get(column) for column in COLUMNS), *qualities))
-    headings = [heading for heading, _ in COLUMNS.values()]
-    print(
-        table(("", *headings, "nDCG@10 hybrid", f"reranked, first {timed}", "reranked, all"), rows)
-    )
-    defaults = [name for name in measured if name in PEERS and name != "tuned"]
-    for title, rivals in (
-        ("the best peer at its defaults", defaults),
-        ("the tuned script", ["tuned"]),
-    ):
-        if rivals and set(rivals) <= measured.keys():
-            ours = [name for name in measured if name not in PEERS]
-            ratios = [
-                (name, *(ratio(measured, name, rivals, column) for column in COLUMNS))
-                for name in ours
-            ]
-            print(f"\nTimes better than {title}\n{table(('', *headings), ratios)}")
+def summarise(figures, queries, labels, reference):
+    """Adds each run's time and quality to a system's figures."""
+    for name in figures.keys() & {"hybrid", "reranked", "default"}:
+        run = figures[name]
+        figures[f"{name}_ms"] = (median if name == "hybrid" else fmean)(run["ms"])
+        ndcg = fmean(sets.scores("nDCG@10", queries, labels, run["answers"]))
+        figures[f"{name}_ndcg"] = f"{ndcg:.3f}"
+    if run := figures.get("pairs"):
+        figures["pairs_ms"] = fmean(run["ms"])
+        both = zip(run["answers"], reference, strict=True)
+        figures["correlation"] = f"{fmean(spearmanr(*each).statistic for each in both):.4f}"
 
 
-def ratio(measured, name, rivals, column):
-    ours, theirs = measured[name].get(column), [measured[rival][column] for rival in rivals]
-    if ours is None:
+def report(measured, work):
+    rows = [(name, *map(figures.get, COLUMNS)) for name, figures in measured.items()]
+    print(table(("", *COLUMNS.values()), rows))
+    for job in ("pairs", "passages", "queries"):
+        _, engine, streams, size = json.loads((work / "models" / f"{job}.json").read_text())[0]
+        print(f"The rival's {job}: {engine}, {streams} streams, batches of {size}")
+    ours = [name for name in measured if name not in PEERS]
+    ratios = [
+        (title, *(ratio(measured, name, *figures) for name in ours)) for title, *figures in RATIOS
+    ]
+    print(f"\n{table(('times better', *ours), ratios)}")
+
+
+def ratio(measured, name, column, their_column, peers):
+    ours = measured[name].get(column)
+    theirs = [measured[peer][their_column] for peer in peers if peer in measured]
+    if ours is None or not theirs:
         return None
-    return f"{ours / max(theirs) if COLUMNS[column][1] else min(theirs) / ours:.2f}"
+    return f"{ours / max(theirs) if column.endswith('per_s') else min(theirs) / ours:.2f}"
 
 
 def main():
@@ -148,8 +168,8 @@ def main():
     parser.add_argument(
         "--peers", type=lambda names: list(filter(None, names.split(","))), default=PEERS
     )
-    parser.add_argument("--reranked", type=int, default=30, help="reranked queries for each peer")
-    parser.add_argument("--ingest", type=int, default=1000, help="chunks for the timed ingest")
+    parser.add_argument("--reranked", type=int, help="only this many queries are reranked")
+    parser.add_argument("--ingest", type=int, default=500, help="chunks for the timed ingest")
     parser.add_argument("--work", type=Path)
     parser.add_argument("--prepare-only", action="store_true")
     arguments = parser.parse_args()
@@ -157,15 +177,19 @@ def main():
     work = arguments.work or Path(tempfile.gettempdir()) / "evitrail-compare" / folder.name
     work.mkdir(parents=True, exist_ok=True)
     install_peers()
-    (queries, labels), ours = sets.judged_queries(folder), Ours(work / "evitrail")
+    queries, labels = sets.judged_queries(folder)
+    ours = Ours(work / "evitrail")
     files = prepare(folder, work, queries, arguments, ours)
-    if not arguments.prepare_only:
-        measured = {
-            name: measure_peer(name, work, len(files["chunks"])) for name in arguments.peers
-        }
-        measured["evitrail in process"] = ours.in_process(files["queries"], files["chunks"])
-        measured["evitrail on streams"] = ours.on_streams(files["queries"], files["chunks"])
-        report(measured, queries, labels, arguments.reranked)
+    if arguments.prepare_only:
+        return
+    reference = peer_task("script", "reference", work, may_download=True)
+    measured = {name: measure_peer(name, work, len(files["chunks"])) for name in arguments.peers}
+    measured["in process"] = ours.in_process(files)
+    measured["on streams"] = ours.on_streams(files)
+    measured["default embedder"] = ours.with_default_embedder(files)
+    for figures in measured.values():
+        summarise(figures, queries, labels, reference)
+    report(measured, work)
 
 
 if __name__ == "__main__":

@@ -12,25 +12,28 @@ from tests.support.commands import Evitrail
 
 from benchmarks import sets
 from benchmarks.peers import CANDIDATES, EMBEDDER, RERANKER
-from benchmarks.timing import WARM_UP, pss_mb, timed_each
+from benchmarks.timing import WARM_UP, best_pass, pss_mb, timed_each
 from evitrail import Client
 from evitrail.envelope import Envelope, Passage, Shortlist
 from evitrail.model_settings import Models
 from evitrail_workers import Embedded
-from evitrail_workers.models import load_embedder
+from evitrail_workers.models import load_embedder, load_reranker
 from evitrail_workers.stages.rerank import pairs_of
 
-SETTINGS = {
-    "models.embedder": EMBEDDER,
-    "models.reranker": RERANKER,
-    "rerank.depth": CANDIDATES,
-    "rerank.skip": False,
+SETTINGS = {"models.embedder": EMBEDDER, "models.reranker": RERANKER, "rerank.depth": CANDIDATES}
+# Each run's queries, and what they ask for.
+RUNS = {
+    "hybrid": ("queries", {"profile": "fast"}),
+    "reranked": ("reranked_queries", {"settings": {"rerank.skip": False}}),
+    "default": ("reranked_queries", {}),
 }
 
 
 class Ours:
     def __init__(self, folder):
-        self.cli, self.scratch = Evitrail(folder, SETTINGS), Evitrail(folder / "ingest", SETTINGS)
+        self.cli = Evitrail(folder, SETTINGS)
+        self.scratch = Evitrail(folder / "ingest", SETTINGS)
+        self.defaults = Evitrail(folder / "defaults", {})
         self.embedder = load_embedder(Models(embedder=EMBEDDER))
 
     def clipped(self, records):
@@ -43,7 +46,8 @@ class Ours:
         ]
 
     def index(self, corpus):
-        self.cli.run("ingest", corpus)
+        for cli in (self.cli, self.defaults):
+            cli.run("ingest", corpus)
 
     def focused(self, corpus, candidates):
         """What our reranker would read of each of a peer's candidates, by query."""
@@ -57,39 +61,46 @@ class Ours:
             envelope.shortlist = Shortlist(
                 passages=passages, term_weights=envelope.rankings[0].term_weights
             )
-            found[query] = {id: text for id, (_, text) in zip(ids, pairs_of(envelope), strict=True)}
+            texts = (text for _, text in pairs_of(envelope, passages))
+            found[query] = dict(zip(ids, texts, strict=True))
         return found
 
-    def in_process(self, queries, chunks):
-        figures = {}
-        for name, profile in (("hybrid", "fast"), ("reranked", "default")):
+    def in_process(self, files):
+        reranker = load_reranker(Models(reranker=RERANKER))
+        figures = {"pairs": best_pass(reranker.score, files["pairs"])}
+        for run in RUNS:
             self.embedder.forget_queries()
             with Embedded(SETTINGS, home=self.cli.home) as trail:
-                figures[name] = timed(trail, queries, profile)
+                figures[run] = timed(trail, files, run)
         with self.cli.start("ask", WARM_UP[0], "--json", stdout=subprocess.PIPE) as process:
             started = time.perf_counter()
             assert json.loads(process.stdout.readline())["status"] == "ok"
             figures["first_answer_ms"] = (time.perf_counter() - started) * 1000
         shutil.rmtree(self.scratch.home, ignore_errors=True)
         with Embedded(SETTINGS, home=self.scratch.home) as trail:
-            return figures | {"ingest_per_s": ingest_rate(trail, chunks)}
+            return figures | {"ingest_per_s": ingest_rate(trail, files["chunks"])}
 
-    def on_streams(self, queries, chunks):
+    def on_streams(self, files):
         """New workers for each figure, so that no query's vector is in their cache."""
         figures = {}
-        for name, profile in (("hybrid", "fast"), ("reranked", "default")):
+        for run in ("hybrid", "default"):
             with deployed(self.cli) as (supervisor, trail):
-                figures[name] = timed(trail, queries, profile)
+                figures[run] = timed(trail, files, run)
                 figures["pss_mb"] = pss_mb(family(supervisor.pid))
         with deployed(self.cli) as (_, trail):
             trail.ask(WARM_UP[0])
             started = time.perf_counter()
-            results = list(trail.send_all({"text": query} for query in queries))
-            figures["reranked_per_s"] = len(queries) / (time.perf_counter() - started)
+            results = list(trail.send_all({"text": query} for query in files["queries"]))
+            figures["default_per_s"] = len(results) / (time.perf_counter() - started)
             assert {result.status for result in results} == {"ok"}
         shutil.rmtree(self.scratch.home, ignore_errors=True)
         with deployed(self.scratch) as (_, trail):
-            return figures | {"ingest_per_s": ingest_rate(trail, chunks)}
+            return figures | {"ingest_per_s": ingest_rate(trail, files["chunks"])}
+
+    def with_default_embedder(self, files):
+        """In process, with no setting at all. Its embedder is twice as deep as the peers'."""
+        with Embedded(home=self.defaults.home) as trail:
+            return {"default": timed(trail, files, "default")}
 
     def _passage(self, row):
         tokens = self.embedder.tokenizer.count(row["text"])
@@ -104,22 +115,21 @@ def deployed(cli):
         yield supervisor, trail
 
 
-def timed(trail, queries, profile):
+def timed(trail, files, name):
     """Rankings come from a second pass, since asking for them makes a result larger."""
-    run = timed_each(lambda query: trail.ask(query, profile=profile).status, queries)
+    file, fields = RUNS[name]
+    run = timed_each(lambda query: trail.ask(query, **fields).status, files[file])
     assert set(run["answers"]) == {"ok"}
-    events = (
-        {"text": query, "profile": profile, "explain": True, "record": False} for query in queries
-    )
-    return run | {
-        "answers": [
-            sets.documents_of(sets.entering_selection(each)) for each in trail.send_all(events)
-        ]
-    }
+    events = ({"text": query, "explain": True, "record": False, **fields} for query in files[file])
+    rankings = map(sets.entering_selection, trail.send_all(events))
+    return run | {"answers": list(map(sets.documents_of, rankings))}
 
 
 def ingest_rate(trail, chunks):
-    """Up to the first query that both indexes answer."""
+    """Up to the first query that both indexes answer. As for the peers, a few go first."""
+    trail.ingest(
+        {"id": f"first {each['id']}", "chunks": [each["text"][1:]]} for each in chunks[-20:]
+    )
     started = time.perf_counter()
     trail.ingest({"id": chunk["id"], "chunks": [chunk["text"]]} for chunk in chunks)
     result = trail.ask(chunks[-1]["text"][:200], profile="fast")

@@ -11,6 +11,15 @@ def timed_each(search, queries):
     """Each query's milliseconds and answer, one query at a time."""
     for query in WARM_UP:
         search(query)
+    return _one_pass(search, queries)
+
+
+def best_pass(score, requests):
+    """The faster of two passes, since an engine may compile a kernel for each new length."""
+    return min((_one_pass(score, requests) for _ in range(2)), key=lambda run: sum(run["ms"]))
+
+
+def _one_pass(search, queries):
     times, answers = [], []
     for query in queries:
         started = time.perf_counter()

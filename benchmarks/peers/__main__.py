@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.timing import WARM_UP, pss_mb, timed_each
+from benchmarks.timing import WARM_UP, best_pass, pss_mb, timed_each
 
 
 def read(name):
@@ -16,20 +16,29 @@ def read(name):
 
 
 def embed():
-    """Once for all peers, since they would all make the same vectors."""
-    np.save(
-        work / "vectors.npy", peer.embedder.encode([record["text"] for record in read("records")])
-    )
+    """Once for all peers in fp32, since they would all make the same vectors."""
+    texts = [record["text"] for record in read("records")]
+    np.save(work / "vectors.npy", peer.embed_passages(texts))
+
+
+def prepare_embedder():
+    peer.prepare_embedder([chunk["text"] for chunk in read("chunks")], read("queries"))
+
+
+def prepare_reranker():
+    peer.prepare_reranker(read("pairs"))
 
 
 def index():
-    peer.build(read("records"), np.load(work / "vectors.npy"), folder)
+    peer.build(read("records"), None if name == "int8" else np.load(work / "vectors.npy"), folder)
 
 
 def ingest():
     (scratch := work / f"{name}-ingest").mkdir(exist_ok=True)
+    chunks = read("chunks")
+    peer.build(chunks[-20:], None, scratch)
     started = time.perf_counter()
-    peer.build(read("chunks"), None, scratch)
+    peer.build(chunks, None, scratch)
     return time.perf_counter() - started
 
 
@@ -49,9 +58,17 @@ def reranked():
     return timed_each(peer.reranked, read("reranked_queries")) | {"pss_mb": pss_mb(["self"])}
 
 
+def pairs():
+    return best_pass(lambda request: peer.score(request).tolist(), read("pairs"))
+
+
+def reference():
+    return [peer.score(request).tolist() for request in read("pairs")]
+
+
 if __name__ == "__main__":
     name, task, work = sys.argv[1], sys.argv[2], Path(sys.argv[3])
     (folder := work / name).mkdir(exist_ok=True)
-    peer = import_module(f"benchmarks.peers.{name}").Peer()
-    tasks = {task.__name__: task for task in (embed, index, ingest, first_answer, hybrid, reranked)}
-    print("\n" + json.dumps(tasks[task]()))
+    module = import_module(f"benchmarks.peers.{name}")
+    peer = module.Peer(work) if name == "int8" else module.Peer()
+    print("\n" + json.dumps(globals()[task]()))

@@ -56,7 +56,7 @@ def test_the_model_reads_the_sentences_that_matter_at_an_even_length(planned):
         for n in (10, 50)
     )
     envelope = shortlisted(planned("otter census", {"rerank.passage_tokens": 30}), long, longer)
-    texts = [text for _, text in pairs_of(envelope)]
+    texts = [text for _, text in pairs_of(envelope, [long, longer])]
     assert all("The otter census counted ninety." in text for text in texts)
     assert len(texts[0]) == pytest.approx(len(texts[1]), abs=5)
     assert len(texts[0]) < 160

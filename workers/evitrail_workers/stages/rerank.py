@@ -3,6 +3,7 @@
 A small cross-encoder that replaces a good retriever's order often makes it worse.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import islice
@@ -21,6 +22,9 @@ from evitrail_workers.text.sentences import heading_path
 _QUESTION_CHARACTERS = 600
 _TITLE_CHARACTERS = 160
 _SHORT_QUESTION_WORDS = 8
+# A passage is read if a lead of this many standard deviations would lift it to this place.
+_LEAD = 2.0
+_CONTESTED_PLACE = 3
 
 
 class RerankStage(Stage):
@@ -44,7 +48,7 @@ class RerankStage(Stage):
         """One model call for all the requests, which is what fills a GPU."""
         skips = [self._reason_to_skip(envelope) for envelope in envelopes]
         pairs = [
-            [] if skip else self.pairs(envelope)
+            [] if skip else self.pairs(envelope, _contenders(envelope))
             for envelope, skip in zip(envelopes, skips, strict=True)
         ]
         flat = [pair for each in pairs for pair in each]
@@ -54,8 +58,8 @@ class RerankStage(Stage):
             for envelope, each, skip in zip(envelopes, pairs, skips, strict=True)
         ]
 
-    def pairs(self, envelope: Envelope) -> list[tuple[str, str]]:
-        return pairs_of(envelope)
+    def pairs(self, envelope: Envelope, passages: list[Passage]) -> list[tuple[str, str]]:
+        return pairs_of(envelope, passages)
 
     def _reason_to_skip(self, envelope: Envelope) -> str | None:
         settings, shortlist = envelope.request.settings.rerank, needed(envelope.shortlist, "fusion")
@@ -74,7 +78,7 @@ class RerankStage(Stage):
         passages = needed(envelope.shortlist, "fusion").passages
         scores = [passage.score for passage in passages]
         if model_scores:
-            scores = _blended(scores, model_scores, _model_weight(envelope))
+            scores = blended(scores, model_scores, _model_weight(envelope))
         places = sorted(
             range(len(passages)), key=lambda at: (not passages[at].pinned, -scores[at], at)
         )
@@ -84,17 +88,28 @@ class RerankStage(Stage):
         span = self.span(envelope, len(passages), [passages[at].chunk_id for at in places])
         if skip:
             span.notes["skipped"] = skip
-        elif len(needed(envelope.plan, "understanding").question) > _QUESTION_CHARACTERS:
-            span.notes["query_truncated_to_characters"] = _QUESTION_CHARACTERS
+        else:
+            span.notes["read"] = len(model_scores)
+            if len(needed(envelope.plan, "understanding").question) > _QUESTION_CHARACTERS:
+                span.notes["query_truncated_to_characters"] = _QUESTION_CHARACTERS
         return advance(envelope, span, ordering=Ordering(places, scores))
 
 
-def _blended(fused: list[float], model: list[float], weight: float) -> list[float]:
-    """The passages that the model didn't read follow those that it did, in their fused order."""
-    scores = blended(fused[: len(model)], model, weight)
-    lowest = min(scores)
-    last_read = max(fused[len(model) - 1], 1e-9)
-    return scores + [lowest * min(1.0, score / last_read) for score in fused[len(model) :]]
+def _contenders(envelope: Envelope) -> list[Passage]:
+    """The first passages of the shortlist, down to the last that the model could lift to its top.
+
+    The fused scores alone decide, so neither the batch nor the replica has any effect.
+    """
+    settings = envelope.request.settings.rerank
+    passages = needed(envelope.shortlist, "fusion").passages[: settings.depth]
+    weight = _model_weight(envelope)
+    if not settings.skip or weight == 1 or len(passages) <= _CONTESTED_PLACE:
+        return passages
+    to_beat = sorted(passage.score for passage in passages)[-_CONTESTED_PLACE]
+    least = min(to_beat, to_beat * math.exp(-_LEAD * weight / (1 - weight)))
+    count = max(rank for rank, passage in enumerate(passages, 1) if passage.score >= least)
+    # Cores mostly come in pairs, and an odd count would leave one idle.
+    return passages[: count + count % 2]
 
 
 def _model_weight(envelope: Envelope) -> float:
@@ -107,7 +122,7 @@ def _model_weight(envelope: Envelope) -> float:
     return share / 4 if needed(envelope.shortlist, "fusion").names_documents else share
 
 
-def pairs_of(envelope: Envelope) -> list[tuple[str, str]]:
+def pairs_of(envelope: Envelope, passages: list[Passage]) -> list[tuple[str, str]]:
     """What the cross-encoder reads: the question with each passage's title and best sentences."""
     shortlist = needed(envelope.shortlist, "fusion")
     question = shortlist.question or needed(envelope.plan, "understanding").question
@@ -117,13 +132,8 @@ def pairs_of(envelope: Envelope) -> list[tuple[str, str]]:
             question[:_QUESTION_CHARACTERS],
             _titled(passage, focus.excerpt(passage, tokens) if tokens else passage.text),
         )
-        for passage in to_rerank(envelope)
+        for passage in passages
     ]
-
-
-def to_rerank(envelope: Envelope) -> list[Passage]:
-    """A large budget has a longer shortlist than the cross-encoder reads."""
-    return needed(envelope.shortlist, "fusion").passages[: envelope.request.settings.rerank.depth]
 
 
 def _titled(passage: Passage, text: str) -> str:

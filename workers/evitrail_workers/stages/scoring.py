@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from statistics import fmean
 
 from msgspec import structs
@@ -95,9 +96,11 @@ def min_max(scores: Sequence[float]) -> list[float]:
 def blended(fused: Sequence[float], model: Sequence[float], weight: float) -> list[float]:
     """A weighted geometric mean, so that a passage needs the support of both.
 
-    The model's scores are standardised, since each reranker has a scale of its own.
+    The model's scores are standardised, since each reranker has a scale of its own. It read only
+    the first passages, and the others count as poor.
     """
-    both = zip(fused, (max(_LOWEST_Z, z) for z in z_scores(model)), strict=True)
+    read = [max(_LOWEST_Z, z) for z in z_scores(model)]
+    both = zip_longest(fused, read, fillvalue=_LOWEST_Z)
     return [max(ours, 1e-9) ** (1 - weight) * math.exp(weight * theirs) for ours, theirs in both]
 
 

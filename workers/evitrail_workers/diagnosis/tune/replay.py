@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from evitrail.envelope import Envelope
+from evitrail.envelope import Envelope, Passage
 from evitrail.errors import Unavailable
 from evitrail.model_settings import Models
 from evitrail.queries import Query, StopAfter
@@ -20,8 +20,8 @@ from evitrail_workers.pipeline import routing
 from evitrail_workers.pipeline.admission import Admission
 from evitrail_workers.pipeline.local_loop import LocalLoop
 from evitrail_workers.pipeline.running import wall_clock
-from evitrail_workers.stages.rerank import RerankStage, to_rerank
-from evitrail_workers.stages.stage import Stage, needed
+from evitrail_workers.stages.rerank import RerankStage
+from evitrail_workers.stages.stage import Stage
 
 # Fusion reads none of these, so settings that differ only in them share its work.
 _AFTER_FUSION = ("rerank.enabled", "rerank.weight", "rerank.skip", "selection.per_document")
@@ -73,12 +73,10 @@ class _MemoRerankStage(RerankStage):
         # Of the current query, by chunk id.
         self.known: dict[str, Pair] = {}
 
-    def pairs(self, envelope: Envelope) -> list[Pair]:
-        shortlist = needed(envelope.shortlist, "fusion")
-        passages = to_rerank(envelope)
+    def pairs(self, envelope: Envelope, passages: list[Passage]) -> list[Pair]:
         if new := [each for each in passages if each.chunk_id not in self.known]:
-            only_new = structs.replace(envelope, shortlist=structs.replace(shortlist, passages=new))
-            self.known.update(zip((p.chunk_id for p in new), super().pairs(only_new), strict=True))
+            ids = (passage.chunk_id for passage in new)
+            self.known.update(zip(ids, super().pairs(envelope, new), strict=True))
         return [self.known[passage.chunk_id] for passage in passages]
 
 
