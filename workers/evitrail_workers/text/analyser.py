@@ -46,6 +46,7 @@ _GROUPING_SPACE = regex.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
 _OPTION = regex.compile(r"(?<![^`'\"*(\[|,])(?:--[A-Za-z][A-Za-z\d-]*(?<!-)|-[A-Za-z](?![A-Za-z]))")
 _CLUSTER = regex.compile(r"\X")
 _QUALIFIER = regex.compile(r"\s*\([^()]*\)\s*$")
+_WRAPPING = ",;:()[]?!\"%"
 _LONGEST_CACHED = 64
 _LONGEST_TERM = 256
 
@@ -75,10 +76,12 @@ class Analyser:
         return self._cached(word) if len(word) <= _LONGEST_CACHED else self._word_terms(word)
 
     def _word_terms(self, word: str) -> tuple[str, ...]:
-        if word.isascii() and word.isalpha() and word[1:].islower():
-            return tuple(self._kept_stems([word]))
+        if word.isascii() and word.isalnum():
+            is_plain = word.isdigit() or (word.isalpha() and word[1:].islower())
+            return tuple(self._kept_stems([word] if is_plain else self._forms(word)))
         # Most new "words" are known ones beside a comma or a bracket.
-        if (bare := word.strip(",.;:()?!")) != word and bare.isascii() and bare.isalnum():
+        bare = word.lstrip(_WRAPPING).rstrip(_WRAPPING + ".")
+        if bare != word and bare[:1].isalnum() and bare[-1:].isalnum():
             return self._any_terms(bare)
         terms = self._token_terms(word)
         if self._spells_out and not word.isascii():
@@ -93,7 +96,9 @@ class Analyser:
 
     def _token_terms(self, word: str) -> list[str]:
         terms: list[str] = []
-        plain = self._grouped.sub(_ungrouped, normalise(word))
+        plain = normalise(word)
+        if "," in plain or "." in plain:
+            plain = self._grouped.sub(_ungrouped, plain)
         for ideographs, unspaced, token in _TOKEN.findall(plain):
             if ideographs:
                 terms += (*ideographs, *_grams(list(ideographs), 2))
@@ -107,15 +112,21 @@ class Analyser:
     def _forms(self, token: str) -> list[str]:
         """A token whole and in parts: `api.getUserId` is also `getUserId`, `get` and `Id`."""
         token = token.removesuffix("'s")
-        if token.lower() in self._stopwords or _LANGUAGE.fullmatch(token):
+        if token.lower() in self._stopwords:
+            return [token]
+        if token.isalnum():
+            return _distinct([token, *WORD_PART.findall(token)])
+        if _LANGUAGE.fullmatch(token):
             return [token]
         members = _MEMBER.split(token)
         if _LANGUAGE.fullmatch(members[-1]):
             return [members[-1], *self._forms(token.removesuffix(members[-1]).rstrip("./:"))]
         token = token.rstrip("+#")
-        wholes = map(_joined, (token, *_MEMBER.split(token), *_DOTTED_NUMBER.findall(token)))
+        wholes = [token]
+        if len(members) > 1 or "." in token:
+            wholes += (*_MEMBER.split(token), *_DOTTED_NUMBER.findall(token))
         pieces = (*_SEPARATOR.split(token), *WORD_PART.findall(token))
-        return list({form.lower(): form for form in (*wholes, *pieces) if form}.values())
+        return _distinct([*map(_joined, wholes), *pieces])
 
     def _kept_stems(self, forms: list[str]) -> list[str]:
         # In capitals, a stop word is an acronym: IT, US, WHO.
@@ -157,6 +168,10 @@ def _ungrouped(number: regex.Match[str]) -> str:
     digits = number[0].replace(",", "").replace(".", "")
     is_amount = digits.endswith("0") or len(digits) % 3 == 1
     return digits if is_amount else f"{number[0]} {digits}"
+
+
+def _distinct(forms: list[str]) -> list[str]:
+    return list({form.lower(): form for form in forms if form}.values())
 
 
 def _joined(token: str) -> str:

@@ -98,7 +98,7 @@ class _Finder:
         self._documents = cache(vocabulary.documents)
 
     def names(self) -> list[tuple[_Name, list[int]]]:
-        """Each name with the documents that bear it, the most telling first."""
+        """Each name that few documents bear, with those documents, the most telling first."""
         anchored = self._anchored()
         rare = [documents for documents in anchored.values() if len(documents) <= _MOST_CANDIDATES]
         if not rare:
@@ -114,12 +114,12 @@ class _Finder:
             for run in self._runs(list(compress(count(), is_named))):
                 if any(is_anchor[at] for at in run):
                     bearers[tuple(run)].append(document)
-        found = [(self._name(places), documents) for places, documents in bearers.items()]
-        return sorted(found, reverse=True)
+        few = (each for each in bearers.items() if len(each[1]) <= self._limit)
+        return sorted(((self._name(places), documents) for places, documents in few), reverse=True)
 
     def singles_out(self, name: _Name, bearers: list[int]) -> bool:
         mentioning = _common([self._mentioning(self._words[at]) for at in name.places])
-        return len(bearers) <= self._limit and len(mentioning) <= MENTIONS * len(bearers)
+        return len(mentioning) <= MENTIONS * len(bearers)
 
     def with_kind(self, name: _Name) -> list[int]:
         """The places of a name, and of the words beside it for its kind of document."""
