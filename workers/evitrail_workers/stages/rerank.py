@@ -23,7 +23,7 @@ _QUESTION_CHARACTERS = 600
 _TITLE_CHARACTERS = 160
 _SHORT_QUESTION_WORDS = 8
 # A passage is read if a lead of this many standard deviations would lift it to this place.
-_LEAD = 2.0
+_LEAD = 1.0
 _CONTESTED_PLACE = 3
 
 
