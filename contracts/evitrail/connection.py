@@ -21,7 +21,8 @@ from evitrail.streams import Keys
 _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 # A retry could add an entry twice, and the shape of stream replies depends on the protocol.
 TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 4}
-PLAIN_REPLIES = {"protocol": 2, "decode_responses": False}
+# With driver info, each connection would look up the library's version on disk.
+PLAIN_REPLIES = {"protocol": 2, "decode_responses": False, "driver_info": None}
 _LANES_THAT_ARE_ASKED = 3
 # A host that hangs costs a timeout, so it is asked last the next time.
 _failed_at: dict[str, float] = {}

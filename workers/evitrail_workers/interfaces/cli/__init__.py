@@ -1,6 +1,7 @@
 """The `evitrail` command. Only the chosen command's module is imported, so it starts quickly."""
 
 import argparse
+import atexit
 import gc
 import io
 import logging
@@ -69,7 +70,9 @@ def main(argv: list[str] | None = None) -> int:
     # The stages' arrays are small, and idle BLAS threads would spin on the models' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Start-up makes many lasting objects and little garbage, so collecting often is wasted.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
+    # So is taking them apart as the process ends.
+    atexit.register(gc.freeze)
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):

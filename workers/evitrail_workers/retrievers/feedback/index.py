@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 
+import numkong
 import numpy as np
 
 from evitrail_workers.models import Embedder
@@ -63,11 +64,14 @@ class Questions:
         if not self._ids:
             return []
         rows = self._candidates(vector)
-        centred = self._vectors[rows].astype(np.float32) - self._centre
+        # numpy widens half precision twenty times more slowly.
+        centred = np.asarray(numkong.astype(self._vectors[rows], "float32"))
+        centred -= self._centre
         query = vector - self._centre
         lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred) * (query @ query))
         cosines = np.einsum("ij,j->i", centred, query) / np.maximum(lengths, 1e-9)
-        near = np.flatnonzero(cosines > above)
+        least = np.sort(cosines)[-MOST_QUESTIONS:][0]
+        near = np.flatnonzero((cosines > above) & (cosines >= least))
         found = zip(rows[near].tolist(), cosines[near].tolist(), strict=True)
         ordered = sorted((-cosine, self._ids[row]) for row, cosine in found)
         return [(id, -cosine) for cosine, id in ordered[:MOST_QUESTIONS]]

@@ -49,14 +49,16 @@ def read(
     if plan.intent == "passage" or variants[0].kind == "second_hop":
         return as_written(variants)
     texts = {variant.text for variant in variants}
-    key = (texts, msgspec.json.encode(access))
+    caller = msgspec.json.encode(access)
     # In one process, the second retriever takes what the first has worked out.
     with _reading:
-        last_key, readings = view.derived.get("last_reading", (None, {}))
-        if last_key != key:
+        last_caller, vocabulary, readings = view.derived.get("last_reading", (None, None, {}))
+        if last_caller != caller:
             vocabulary = Vocabulary(view, access)
+            readings = {}
+        if readings.keys() != texts:
             readings = {text: _read(text, vocabulary, recipe) for text in texts}
-            view.derived["last_reading"] = (key, readings)
+            view.derived["last_reading"] = (caller, vocabulary, readings)
     return [readings[variant.text] for variant in variants]
 
 

@@ -26,7 +26,8 @@ class Vocabulary:
     def __contains__(self, term: str) -> bool:
         # A common word is nearly always in one of the first few chunks that hold it.
         return any(
-            self._allowed[at][postings.first_few(column)].any()
+            self._allows_all[at]
+            or self._allowed[at][postings.first_few(column)].any()
             or self._allowed[at][postings.occurrences(column)].any()
             for at, postings, column in self._columns(term)
         )
@@ -62,6 +63,10 @@ class Vocabulary:
         return self._segments[at].ids[document - int(self._first_documents[at])].decode()
 
     @cached_property
+    def _allows_all(self) -> list[bool]:
+        return [bool(allowed.all()) for allowed in self._allowed]
+
+    @cached_property
     def _first_chunks(self) -> Array:
         return offsets(np.array([segment.size for segment in self._segments]))
 
@@ -72,7 +77,7 @@ class Vocabulary:
     def _allowed_rows(self, term: str) -> Iterable[tuple[int, Array]]:
         for at, postings, column in self._columns(term):
             rows = postings.occurrences(column)
-            yield at, rows[self._allowed[at][rows]]
+            yield at, rows if self._allows_all[at] else rows[self._allowed[at][rows]]
 
     def _columns(self, term: str) -> Iterable[tuple[int, TermPostings, int]]:
         for at, index in enumerate(self._indexes):
