@@ -41,6 +41,32 @@ def tiny_model(tmp_path: Path, own_cache: Path) -> Callable[..., str]:
     return save
 
 
+@pytest.fixture
+def modular_reranker(tiny_model: Callable[..., str], tmp_path: Path) -> Callable[..., str]:
+    """Saves a cross-encoder in the layout of the Ettin rerankers, and returns its folder."""
+    import torch
+    from sentence_transformers import CrossEncoder
+    from sentence_transformers.sentence_transformer import modules
+
+    def save(architecture: str = "ModernBertModel", pooling: str = "cls", **dense: Any) -> str:
+        encoder = modules.Transformer(tiny_model(architecture))
+        norm = modules.LayerNorm(64)
+        for weights in norm.parameters():
+            torch.nn.init.normal_(weights, mean=0.5)
+        head = [
+            modules.Dense(
+                64, 64, **{"bias": False, "activation_function": torch.nn.GELU()} | dense
+            ),
+            norm,
+            modules.Dense(64, 1, activation_function=None, module_output_name="scores"),
+        ]
+        model = CrossEncoder(modules=[encoder, modules.Pooling(64, pooling), *head])
+        model.save(str(tmp_path / "modular"), create_model_card=False)
+        return str(tmp_path / "modular")
+
+    return save
+
+
 @dataclass
 class MockServer:
     """Answers with each of `failures` in turn, and then with `answer(request body)`."""

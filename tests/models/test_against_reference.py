@@ -16,6 +16,7 @@ from tests.models.samples import (
     RERANKER,
 )
 
+from evitrail import InvalidInput
 from evitrail.model_settings import Models
 from evitrail_workers.models import load_embedder, load_reranker
 from evitrail_workers.models.graphs.quantise import quantise_columns
@@ -64,6 +65,34 @@ def test_modernbert_cross_encoders_match(tiny_model, settings):
     expected = reference_scores(folder, pairs)
     assert np.abs(scores - expected).max() < 0.15 * np.ptp(expected)
     assert np.corrcoef(scores, expected)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {},
+        {"pooling": "mean", "bias": True, "activation_function": torch.nn.Tanh()},
+        {"architecture": "BertModel", "activation_function": torch.nn.ReLU()},
+    ],
+)
+def test_cross_encoders_with_a_modular_head_match(modular_reranker, layout):
+    folder = modular_reranker(**layout)
+    pairs = [*PAIRS, *((query, text) for query in QUERIES for text in LONG_PASSAGES)]
+    scores = load_reranker(Models(reranker=folder, backend="onnx")).score(pairs)
+    expected = reference_scores(folder, pairs)
+    assert np.abs(scores - expected).max() < 0.15 * np.ptp(expected)
+    assert np.corrcoef(scores, expected)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize(
+    "dense", [{"use_residual": True}, {"activation_function": torch.nn.SiLU()}]
+)
+def test_any_other_head_is_left_to_torch(modular_reranker, dense):
+    folder = modular_reranker(**dense)
+    with pytest.raises(InvalidInput, match="needs torch"):
+        load_reranker(Models(reranker=folder, backend="onnx"))
+    scores = load_reranker(Models(reranker=folder)).score(PAIRS)
+    np.testing.assert_allclose(scores, reference_scores(folder, PAIRS), atol=1e-4)
 
 
 def test_local_attention_matches_at_every_length_around_its_blocks(tiny_model):

@@ -159,3 +159,10 @@ def test_pull_works_offline_from_the_hub_client_s_cache(host, hub, publish, fill
     subprocess.run([sys.executable, "-c", program], env=host("a").environment, capture_output=True)
     pulled = host("a", HF_HUB_OFFLINE="1").run("models", "pull", status=0 if works else 1)
     assert ("is ready" if works else "the cache doesn't hold all of it") in pulled.stderr
+
+
+def test_a_modular_head_is_fetched_with_its_reranker(host, hub, modular_reranker):
+    hub.push(Path(modular_reranker()))
+    cli = host("first")
+    cli.configure(TINY | {"models.reranker": NAME, "models.backend": "onnx"})
+    assert f"Preparing {NAME}" in cli.run("models", "pull").stderr

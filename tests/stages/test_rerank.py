@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from msgspec import structs
 from tests.support.models import OverlapReranker, SlowReranker, named
@@ -42,9 +44,51 @@ def test_a_clear_order_is_not_reranked_and_the_trace_says_so(stage, planned):
         for second in (0.9, 0.2)
     )
     reranked, skipped = stage.run_batch([close, clear])
-    assert (reranked.ordering.places, reranked.spans[-1].notes) == ([1, 0], {})
+    assert (reranked.ordering.places, reranked.spans[-1].notes) == ([1, 0], {"read": 2})
     assert skipped.ordering.places == [0, 1]
     assert "clear order" in skipped.spans[-1].notes["skipped"]
+
+
+def falling(planned, settings, scores):
+    """The last passage alone matches the question."""
+    texts = [*["sled"] * (len(scores) - 1), "red canoe"]
+    passages = map(passage, map(str, range(len(scores))), texts, scores)
+    return shortlisted(planned("red canoe", settings), *passages)
+
+
+@pytest.mark.parametrize(
+    ("settings", "tail", "read", "first"),
+    [
+        ({}, 0.85, 8, 7),
+        ({}, 0.3, 4, 0),
+        ({"rerank.skip": False}, 0.3, 8, 0),
+        ({"rerank.weight": 0.7}, 0.3, 8, 7),
+        ({"rerank.weight": 1}, 0.001, 8, 7),
+        ({"rerank.depth": 5}, 0.85, 5, 0),
+    ],
+)
+def test_only_passages_that_could_reach_the_top_are_read(
+    stage, planned, settings, tail, read, first
+):
+    reranked = stage.run(falling(planned, settings, [1.0, 0.95, 0.9, *[tail] * 5]))
+    assert (reranked.spans[-1].notes["read"], reranked.ordering.places[0]) == (read, first)
+
+
+def test_unread_passages_keep_their_order_and_no_batch_changes_a_result(stage, planned):
+    draw = random.Random(0)
+    envelopes = [
+        falling(
+            planned,
+            {"rerank.weight": draw.random(), "rerank.skip_margin": 1},
+            sorted((draw.random() ** 3 for _ in range(draw.randint(2, 30))), reverse=True),
+        )
+        for _ in range(100)
+    ]
+    for envelope, together in zip(envelopes, stage.run_batch(envelopes), strict=True):
+        assert together.ordering == stage.run(envelope).ordering
+        places, read = together.ordering.places, together.spans[-1].notes["read"]
+        assert min(3, len(places)) <= read <= 20
+        assert places[read:] == list(range(read, len(places)))
 
 
 def test_the_model_reads_the_sentences_that_matter_at_an_even_length(planned):

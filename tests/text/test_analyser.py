@@ -126,3 +126,11 @@ def test_english(text):
 )
 def test_other_languages(text):
     assert not is_english(text)
+
+
+@given(
+    st.from_regex(r"[a-zA-Z0-9]([a-zA-Z0-9ü_./,:-]{0,10}[a-zA-Z0-9])?", fullmatch=True),
+    st.sampled_from(["({})", "{},", '"{}".', "[{}];", "{}%", "“{}”", "*{}*"]),
+)
+def test_punctuation_around_a_word_changes_none_of_its_terms(word, wrapped):
+    assert terms(wrapped.format(word)) == terms(word)

@@ -56,10 +56,12 @@ class Checkpoint:
         except (OSError, ValueError) as error:
             raise InvalidInput(f"can't read {file} of model {self.name!r}: {error}") from error
 
-    def weights(self) -> Path:
+    def weights(self, module: str = "") -> Path:
+        """The transformer's, or those of the module in this folder."""
+        file = f"{module}/{WEIGHTS}" if module else WEIGHTS
         if self.revision is None:
-            return self.folder / WEIGHTS
-        return hub.download(self.name, self.revision, WEIGHTS)
+            return self.folder / file
+        return hub.download(self.name, self.revision, file)
 
     def label(self) -> str:
         """A file name that is this model's alone."""

@@ -1,6 +1,6 @@
 """What a checkpoint's configuration says about how to use it."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from evitrail.errors import InvalidInput
 from evitrail.model_settings import DEFAULT_RERANKER
@@ -13,6 +13,20 @@ Task = Literal["embed", "score"]
 LONGEST_INPUT = 1024
 ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu")
 _POOLING_FLAGS = {"pooling_mode_cls_token": "cls", "pooling_mode_mean_tokens": "mean"}
+# What a Dense module may apply, and the ONNX operator for it.
+_HEAD_ACTIVATIONS = {
+    "torch.nn.modules.activation.GELU": "Gelu",
+    "torch.nn.modules.activation.ReLU": "Relu",
+    "torch.nn.modules.activation.Tanh": "Tanh",
+    "torch.nn.modules.linear.Identity": "Identity",
+}
+_POOLED = "sentence_embedding"
+
+
+class HeadModule(NamedTuple):
+    folder: str
+    # A Dense module's ONNX operator, or None for a LayerNorm.
+    activation: str | None
 
 
 def input_limit(checkpoint: Checkpoint) -> int:
@@ -55,10 +69,27 @@ def check_task(checkpoint: Checkpoint, task: Task) -> None:
 
 def is_plain_classifier(checkpoint: Checkpoint) -> bool:
     """Whether a pair's score is simply the transformer's logit for the two texts."""
-    prompted = checkpoint.read("config_sentence_transformers.json").get("default_prompt_name")
-    inputs = checkpoint.read("sentence_bert_config.json").get("modality_config") or {}
-    bare = len(_modules(checkpoint)) <= 1 and not prompted and "message" not in inputs
-    return bare and _classifies(checkpoint.read("config.json"))
+    is_bare = len(_modules(checkpoint)) <= 1 and not _has_prompt(checkpoint)
+    return is_bare and _classifies(checkpoint.read("config.json"))
+
+
+def modular_head(checkpoint: Checkpoint) -> list[HeadModule]:
+    """The modules that turn a pooled pair into its score, in order. Empty for any other head."""
+    modules = _module_list(checkpoint)
+    if modules[:1] != [("Transformer", "")] or [kind for kind, _ in modules[1:2]] != ["Pooling"]:
+        return []
+    head = []
+    output = _POOLED
+    for kind, folder in modules[2:]:
+        config = checkpoint.read(f"{folder}/config.json")
+        activation = _HEAD_ACTIVATIONS.get(config.get("activation_function"))
+        is_known = kind == "LayerNorm" or (kind == "Dense" and activation)
+        is_in_line = output == config.get("module_input_name", _POOLED)
+        if not is_known or not is_in_line or config.get("use_residual"):
+            return []
+        head.append(HeadModule(folder, activation))
+        output = config.get("module_output_name") or output
+    return head if output == "scores" and not _has_prompt(checkpoint) else []
 
 
 def has_routes(checkpoint: Checkpoint) -> bool:
@@ -73,6 +104,7 @@ def onnx_obstacle(checkpoint: Checkpoint, task: Task) -> str | None:
     activation = config.get("hidden_activation", config.get("hidden_act", "gelu"))
     positions = config.get("position_embedding_type", "absolute") if kind == "bert" else "absolute"
     ropes = {rope.get("rope_type") for rope in _rope_settings(config)} - {"default", None}
+    has_head = task == "score" and bool(modular_head(checkpoint))
     extra = sorted(_modules(checkpoint).keys() - {"Transformer", "Pooling", "Normalize"})
     obstacles = {
         f"its architecture is {kind}": kind not in ("bert", "modernbert"),
@@ -80,16 +112,22 @@ def onnx_obstacle(checkpoint: Checkpoint, task: Task) -> str | None:
         "it has no model.safetensors": not checkpoint.has_safetensors,
         f"its activation is {activation}": activation not in ACTIVATIONS,
         "its position encoding is unusual": positions != "absolute" or bool(ropes),
-        f"it has the modules {extra}": bool(extra),
+        f"it has the modules {extra}": bool(extra) and not has_head,
         f"its pooling is {pooling(checkpoint)}": pooling(checkpoint) not in ("cls", "mean"),
         "it has a prompt or a head of its own": task == "score"
-        and not is_plain_classifier(checkpoint),
+        and not (has_head or is_plain_classifier(checkpoint)),
     }
     return next((reason for reason, holds in obstacles.items() if holds), None)
 
 
 def _classifies(config: dict[str, Any]) -> bool:
     return "".join(config.get("architectures") or []).endswith("ForSequenceClassification")
+
+
+def _has_prompt(checkpoint: Checkpoint) -> bool:
+    prompted = checkpoint.read("config_sentence_transformers.json").get("default_prompt_name")
+    inputs = checkpoint.read("sentence_bert_config.json").get("modality_config") or {}
+    return bool(prompted) or "message" in inputs
 
 
 def _rope_settings(config: dict[str, Any]) -> list[dict[str, Any]]:
@@ -100,7 +138,11 @@ def _rope_settings(config: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _modules(checkpoint: Checkpoint) -> dict[str, str]:
     """The folder of each sentence-transformers module, by class name."""
-    return {m["type"].rpartition(".")[2]: m["path"] for m in checkpoint.read("modules.json")}
+    return dict(_module_list(checkpoint))
+
+
+def _module_list(checkpoint: Checkpoint) -> list[tuple[str, str]]:
+    return [(m["type"].rpartition(".")[2], m["path"]) for m in checkpoint.read("modules.json")]
 
 
 def _pooling_config(checkpoint: Checkpoint) -> dict[str, Any]:

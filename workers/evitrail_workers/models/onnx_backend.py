@@ -17,7 +17,7 @@ from evitrail.errors import InvalidInput, Unavailable
 
 from .cache import cache_root, fill_once, once_per_process, report
 from .checkpoint import Checkpoint
-from .conventions import Task, input_limit
+from .conventions import Task, input_limit, modular_head
 from .protocols import Floats, Pair
 from .tokens import ModelTokens, truncating_tokenizer
 
@@ -122,7 +122,8 @@ def _build(checkpoint: Checkpoint, task: Task, folder: Path) -> None:
         if not outdated.suffix:
             shutil.rmtree(outdated, ignore_errors=True)
     # A process of its own, so that a worker doesn't keep the memory that building takes.
-    arguments = [checkpoint.folder, checkpoint.weights(), task, folder]
+    modules = ["", *(module.folder for module in modular_head(checkpoint))]
+    arguments = [checkpoint.folder, task, folder, *map(checkpoint.weights, modules)]
     command = [sys.executable, "-P", "-m", f"{__package__}.graphs", *map(str, arguments)]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode:

@@ -46,7 +46,7 @@ _GROUPING_SPACE = regex.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
 _OPTION = regex.compile(r"(?<![^`'\"*(\[|,])(?:--[A-Za-z][A-Za-z\d-]*(?<!-)|-[A-Za-z](?![A-Za-z]))")
 _CLUSTER = regex.compile(r"\X")
 _QUALIFIER = regex.compile(r"\s*\([^()]*\)\s*$")
-_WRAPPING = ",;:()[]?!\"%"
+_WRAPPING = ',;:()[]?!"%'
 _LONGEST_CACHED = 64
 _LONGEST_TERM = 256
 

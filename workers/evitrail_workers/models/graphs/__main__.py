@@ -1,4 +1,7 @@
-"""Prepares one model: `python -m ...graphs SETTINGS_FOLDER WEIGHTS_FILE TASK OUTPUT_FOLDER`."""
+"""Prepares one model: `python -m ...graphs SETTINGS_FOLDER TASK OUTPUT_FOLDER WEIGHTS_FILE...`.
+
+The first file is the transformer's, and any others are those of its modular head.
+"""
 
 import sys
 from pathlib import Path
@@ -8,18 +11,21 @@ import onnx
 from safetensors.numpy import load_file
 
 from ..checkpoint import Checkpoint
-from ..conventions import pooling
+from ..conventions import modular_head, pooling
 from ..onnx_backend import GRAPH_FILE, open_session, session_options
 from ..tokens import truncating_tokenizer
-from . import bert, modernbert
+from . import bert, head, modernbert
 from .layers import Layers
 from .quantise import Profile, profile_of
 from .samples import SAMPLES
 
 
-def prepare(checkpoint: Checkpoint, weights_file: str, task: str, folder: Path) -> None:
+def prepare(checkpoint: Checkpoint, weights_files: list[str], task: str, folder: Path) -> None:
     """Run the model in fp32 to profile each layer's input, then write it in int8."""
-    config, weights = checkpoint.read("config.json"), _read_weights(weights_file)
+    config = checkpoint.read("config.json")
+    weights = _read_weights(weights_files[0])
+    for module, file in zip(modular_head(checkpoint), weights_files[1:], strict=True):
+        weights |= {f"{module.folder}.{name}": each for name, each in _read_weights(file).items()}
     exact = Layers(config, weights)
     _write_layers(exact, checkpoint, task)
     quantised = Layers(config, weights, _profile(exact, checkpoint, task))
@@ -39,7 +45,11 @@ def _read_weights(file: str) -> dict[str, np.ndarray]:
 
 def _write_layers(net: Layers, checkpoint: Checkpoint, task: str) -> str:
     family = bert if net.config["model_type"] == "bert" else modernbert
-    return family.embed(net, pooling(checkpoint)) if task == "embed" else family.score(net)
+    if task == "embed":
+        return family.embed(net, pooling(checkpoint))
+    if modules := modular_head(checkpoint):
+        return head.score(net, family.embed(net, pooling(checkpoint)), modules)
+    return family.score(net)
 
 
 def _profile(exact: Layers, checkpoint: Checkpoint, task: str) -> list[Profile]:
@@ -67,6 +77,6 @@ def _save(model: onnx.ModelProto, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    settings, weights_path, task_name, output_folder = sys.argv[1:]
+    settings, task_name, output_folder, *weights_paths = sys.argv[1:]
     local = Checkpoint(settings, Path(settings), revision=None, has_safetensors=True)
-    prepare(local, weights_path, task_name, Path(output_folder))
+    prepare(local, weights_paths, task_name, Path(output_folder))
