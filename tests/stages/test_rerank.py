@@ -74,6 +74,19 @@ def test_only_passages_that_could_reach_the_top_are_read(
     assert (reranked.spans[-1].notes["read"], reranked.ordering.places[0]) == (read, first)
 
 
+def test_tiny_gaps_between_look_alikes_reorder_nothing(planned):
+    class ByNumber:
+        def score(self, pairs):
+            return [float(text) for _, text in pairs]
+
+    fused = [1.2, 1.1, 1.09, 1.08, *[0.03] * 16]
+    model = ["3.8", "3.9", "3.6", "4.1", *["-11"] * 16]
+    passages = map(passage, map(str, range(20)), model, fused)
+    stage = RerankStage(lambda: Reranker(ByNumber()), Models(reranker=named(OverlapReranker)))
+    reranked = stage.run(shortlisted(planned("pump 2500"), *passages))
+    assert (reranked.ordering.places[0], reranked.spans[-1].notes["read"]) == (0, 6)
+
+
 def test_unread_passages_keep_their_order_and_no_batch_changes_a_result(stage, planned):
     draw = random.Random(0)
     envelopes = [

@@ -48,7 +48,7 @@ class RerankStage(Stage):
         """One model call for all the requests, which is what fills a GPU."""
         skips = [self._reason_to_skip(envelope) for envelope in envelopes]
         pairs = [
-            [] if skip else self.pairs(envelope, _contenders(envelope))
+            [] if skip else self.pairs(envelope, _to_read(envelope))
             for envelope, skip in zip(envelopes, skips, strict=True)
         ]
         flat = [pair for each in pairs for pair in each]
@@ -78,7 +78,8 @@ class RerankStage(Stage):
         passages = needed(envelope.shortlist, "fusion").passages
         scores = [passage.score for passage in passages]
         if model_scores:
-            scores = blended(scores, model_scores, _model_weight(envelope))
+            depth = min(len(passages), envelope.request.settings.rerank.depth)
+            scores = blended(scores, _with_unread(model_scores, depth), _model_weight(envelope))
         places = sorted(
             range(len(passages)), key=lambda at: (not passages[at].pinned, -scores[at], at)
         )
@@ -95,8 +96,8 @@ class RerankStage(Stage):
         return advance(envelope, span, ordering=Ordering(places, scores))
 
 
-def _contenders(envelope: Envelope) -> list[Passage]:
-    """The first passages of the shortlist, down to the last that the model could lift to its top.
+def _to_read(envelope: Envelope) -> list[Passage]:
+    """The passages that the model could lift to the top, and the last, which stands for the rest.
 
     The fused scores alone decide, so neither the batch nor the replica has any effect.
     """
@@ -108,8 +109,22 @@ def _contenders(envelope: Envelope) -> list[Passage]:
     to_beat = sorted(passage.score for passage in passages)[-_CONTESTED_PLACE]
     least = min(to_beat, to_beat * math.exp(-_LEAD * weight / (1 - weight)))
     count = max(rank for rank, passage in enumerate(passages, 1) if passage.score >= least)
-    # Cores mostly come in pairs, and an odd count would leave one idle.
-    return passages[: count + count % 2]
+    # An odd total would leave one of a pair of cores idle.
+    count += 1 - count % 2
+    return passages[:-1][:count] + passages[-1:]
+
+
+def _with_unread(scores: list[float], depth: int) -> list[float]:
+    """The unread are taken to fall evenly, from the worst above them to the last passage.
+
+    Without poor passages to compare with, tiny gaps between look-alikes would seem large.
+    """
+    if len(scores) == depth:
+        return scores
+    read = scores[:-1]
+    steps = depth - len(read)
+    fall = (min(read) - min(scores)) / steps
+    return read + [min(read) - fall * step for step in range(1, steps + 1)]
 
 
 def _model_weight(envelope: Envelope) -> float:

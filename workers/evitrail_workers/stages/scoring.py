@@ -96,8 +96,8 @@ def min_max(scores: Sequence[float]) -> list[float]:
 def blended(fused: Sequence[float], model: Sequence[float], weight: float) -> list[float]:
     """A weighted geometric mean, so that a passage needs the support of both.
 
-    The model's scores are standardised, since each reranker has a scale of its own. It read only
-    the first passages, and the others count as poor.
+    The model's scores are standardised, since each reranker has a scale of its own. Passages past
+    the end of them count as poor.
     """
     read = [max(_LOWEST_Z, z) for z in z_scores(model)]
     both = zip_longest(fused, read, fillvalue=_LOWEST_Z)
