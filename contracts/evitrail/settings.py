@@ -83,12 +83,13 @@ class Fusion(Section, frozen=True):
 
 class Rerank(Section, frozen=True):
     enabled: bool = True
-    # How many passages the reranker reads. The shortlist is at least this long.
+    # The most passages that the reranker reads. The shortlist is at least this long.
     depth: Annotated[int, Meta(ge=1, le=1_000)] = 20
     # The cross-encoder's share of the blended score, for a question of up to eight words.
     weight: Share = 0.25
     # The reranker sees about this much of each passage; 0 is all of it.
     passage_tokens: Count = 96
+    # Leaves unread the passages that could hardly reach the top, and all if the order is clear.
     skip: bool = True
     # The order is clear when the second fused score is this share below the first.
     skip_margin: Share = 0.22

@@ -23,10 +23,10 @@ class DialEmbedder:
 
 
 class SpitefulReranker:
-    """Likes every passage but one that says `shunned`."""
+    """Likes every passage but one that says `shunned`, and most of all one that says `pet`."""
 
     def score(self, pairs):
-        return [-1.0 if "shunned" in passage else 1.0 for _, passage in pairs]
+        return [-1.0 if "shunned" in text else 1.0 + (" pet " in text) for _, text in pairs]
 
 
 DIALS = {"models.embedder": named(DialEmbedder)}

@@ -139,6 +139,15 @@ PLANTED = {
         "d6",
         None,
     ),
+    "unread by the reranker": (
+        "over_budget",
+        "selection",
+        ["rerank.skip=false"],
+        [*ladder(9), {"id": "z", "text": passage(10, "pet")}, {"id": "y", "text": passage(11)}],
+        event(settings={"rerank.enabled": True, "fusion.k": 6, "selection.budget_tokens": 300}),
+        "z",
+        None,
+    ),
     "budget trims the chunk": (
         "over_budget",
         "selection",

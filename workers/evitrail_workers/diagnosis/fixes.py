@@ -84,6 +84,12 @@ def _weaken_reranker(fault: Fault) -> Iterator[Changes]:
     yield {"rerank.enabled": False}
 
 
+def _rerank_all(fault: Fault) -> Iterator[Changes]:
+    """The reranker may have left it unread."""
+    if fault.settings.rerank.enabled and fault.settings.rerank.skip:
+        yield {"rerank.skip": False}
+
+
 def _lower_cutoff(fault: Fault) -> Iterator[Changes]:
     yield {"selection.cutoff": round(fault.settings.selection.cutoff / 2, 3)}
     yield {"selection.cutoff": 0}
@@ -201,7 +207,7 @@ FIXES: dict[Verdict, Fix] = {
     ),
     "weak_evidence": Fix(_lower_cutoff, "They score far below the best passage. Lower the cutoff."),
     # `why` fits the budget last, whatever the verdict.
-    "over_budget": Fix(advice=_advise_on_budget),
+    "over_budget": Fix(_rerank_all, _advise_on_budget),
     "redundant": Fix(_allow_repeats, _advise_on_repeats),
     "document_cap": Fix(_raise_cap, _advise_on_cap),
     "wrong_passage": Fix(
