@@ -42,6 +42,25 @@ def test_feedback_lives_and_goes_with_its_document_on_every_replica(replica):
     assert lifted(reader) == ["c#0"]
 
 
+@pytest.mark.parametrize("top", ["", "# Docks\n\n"])
+def test_feedback_follows_a_renamed_file(replica, tmp_path, top):
+    trail = replica()
+    trail.ingest(DOCUMENTS)
+    (folder := tmp_path / "kb").mkdir()
+    text = f"{top}Stations are blue.\n\n{'## Leaving' if top else ''}\n\nPush it into any dock."
+    (folder / "old.md").write_text(text)
+    trail.sync(folder)
+    trail.feedback([mark("kb/old.md", offset=text.index("Push"), source="app")])
+    chunk = 1 if top else 0
+    assert lifted(trail) == [f"kb/old.md#{chunk}"]
+
+    (folder / "old.md").rename(folder / "new.md")
+    trail.sync(folder)
+    assert lifted(trail) == [f"kb/new.md#{chunk}"]
+    [kept] = list_marks(trail.store)
+    assert (kept.chunk_id, kept.source) == (f"kb/new.md#{chunk}", "app")
+
+
 def test_a_later_mark_replaces_an_earlier_one_and_old_ones_fade(trail):
     trail.feedback([mark("c"), mark("b", timestamp="2020-01-01"), mark("docks")])
     trail.feedback([mark(useful=False), mark(timestamp="2021-01-01")])

@@ -14,6 +14,7 @@ from evitrail.feedback import Feedback
 from evitrail.timestamps import format_timestamp, parse_timestamp
 from evitrail_workers.database import pages
 from evitrail_workers.store import tables
+from evitrail_workers.store.reads import records_in
 from evitrail_workers.store.records import Record, digest
 from evitrail_workers.store.store import Store
 
@@ -152,15 +153,15 @@ def insert_marks(connection: sql.Connection, marks: Sequence[Mark], revision: in
 def follow_documents(
     connection: sql.Connection,
     records: Mapping[str, Record],
-    events: Iterable[Document],
+    events: Sequence[Document],
     revision: int,
 ) -> None:
-    """Within a commit of documents: feedback goes with its document, and comes with its export."""
+    """Within a commit: feedback goes with its document, and comes with its export or new name."""
+    marks = list(_renamed_marks(connection, records, events))
     deleted = [id for id, record in records.items() if record.deleted]
     for page in pages(deleted):
         _delete(connection, _marks.doc_id.in_(page))
     now = datetime.now(UTC).timestamp()
-    marks = []
     for document in events:
         record = records[document.id]
         for event in () if record.deleted else document.store_feedback:
@@ -168,6 +169,27 @@ def follow_documents(
             if document.version != record.version:
                 marks[-1].offset = None
     insert_marks(connection, marks, revision)
+
+
+def _renamed_marks(
+    connection: sql.Connection, records: Mapping[str, Record], events: Sequence[Document]
+) -> Iterator[Mark]:
+    """Copies, since the old id keeps its own until it is deleted."""
+    successors = defaultdict(list)
+    for event in events:
+        if event.synced_from and event.synced_from.moved_from:
+            successors[event.synced_from.moved_from].append(records[event.id])
+    for page in pages(list(successors)):
+        olds = records_in(connection, page)
+        for row in connection.execute(sql.select(tables.feedback).where(_marks.doc_id.in_(page))):
+            mark = msgspec.convert(row, Mark, from_attributes=True)
+            old = olds[mark.doc_id]
+            for new in successors[old.id]:
+                if not new.deleted and new.state.file_digest == old.state.file_digest:
+                    current = new.digest if mark.digest == old.digest else mark.digest
+                    yield structs.replace(
+                        mark, doc_id=new.id, digest=current, chunk_id=None, generation=0
+                    )
 
 
 def remove_source(store: Store, source: str) -> int:

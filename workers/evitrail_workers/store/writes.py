@@ -65,7 +65,7 @@ def commit(
         _write_records(connection, before, after, state.revision)
         rewritten = [write for id, write in latest.items() if after[id].digest != before[id].digest]
         _write_contents(connection, rewritten, generation)
-        follow_documents(connection, after, (write.event for write in writes), state.revision)
+        follow_documents(connection, after, [write.event for write in writes], state.revision)
     return receipts
 
 
