@@ -87,6 +87,17 @@ def test_a_wrong_guess_does_not_hide_the_answer(contracts):
     assert "n1#0" in order(contracts, "When was stock lost as the Tessaly warehouse flooded?")[:3]
 
 
+def test_a_whole_title_is_not_taken_for_the_opening_of_a_longer_document(contracts, rankings):
+    text = "When does Tessaly Harbour open?"
+    assert rankings(contracts, text).named
+    harbour = {"id": "h1", "title": "Tessaly Harbour", "text": "Boats may enter from six."}
+    contracts.ingest(harbour | {"acl": ["pilots"]})
+    assert rankings(contracts, text).named
+    assert not rankings(contracts, text, principals=["pilots"]).named
+    assert order(contracts, text, principals=["pilots"])[0] == "h1#0"
+    assert rankings(contracts, "Can Tessaly terminate?", principals=["pilots"]).named
+
+
 def test_a_question_that_names_nothing_is_left_alone(contracts, rankings):
     ranking = rankings(contracts, "When does the Supply Agreement make invoices payable?")
     assert not ranking.named and not ranking.question

@@ -17,6 +17,8 @@ from evitrail_workers.text.stopwords import ENGLISH
 # Raise it whenever terms change: snapshots made with another version are rebuilt.
 VERSION = 3
 
+# Starts the term for a whole title.
+TITLE = "\x01"
 IDEOGRAPHIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー"
 UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{IDEOGRAPHIC}{UNSPACED}]]"
@@ -160,7 +162,7 @@ def normalise(text: str) -> str:
 def name_term(title: str) -> str:
     """One term for a whole title, so that a name in a text can look its document up."""
     words = regex.findall(r"\w+", normalise(_QUALIFIER.sub("", title[:_LONGEST_TERM])).casefold())
-    return "\x01" + " ".join(words)
+    return TITLE + " ".join(words)
 
 
 def _ungrouped(number: regex.Match[str]) -> str:

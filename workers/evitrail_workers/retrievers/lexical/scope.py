@@ -6,7 +6,7 @@ counts only if it fits few documents, and few others so much as mention it.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import compress, count
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from evitrail_workers.retrievers.lexical import names
 from evitrail_workers.retrievers.lexical.corpus import idf
 from evitrail_workers.retrievers.lexical.names import ANCHOR, LABEL
 from evitrail_workers.retrievers.lexical.settings import MENTIONS, MOST_DOCUMENTS
+from evitrail_workers.retrievers.lexical.titles import Title, titles_in
 from evitrail_workers.retrievers.lexical.vocabulary import Vocabulary, among
 from evitrail_workers.store.postings import Array
 from evitrail_workers.text.analyser import Analyser
@@ -64,6 +65,7 @@ def scope_of(
     """`is_word` tells a common word, which is no name by itself unless it has a capital."""
     words = _words(text, analyser)[:_MOST_WORDS]
     finder = _Finder(words, vocabulary)
+    titles = cache(partial(titles_in, text, vocabulary, analyser))
     documents: list[int] = []
     taken: set[int] = set()
     spans: list[tuple[int, int]] = []
@@ -80,6 +82,8 @@ def scope_of(
         is_plain = written.isalpha() and (written.islower() or (written.istitle() and not start))
         if is_plain and is_word(written):
             continue
+        if _is_anothers_title(words[name.places[0]], words[name.places[-1]], bearers, titles()):
+            continue
         documents += bearers
         taken.update(name.places)
         is_only_a_name = len(places) > _SHORT_NAME or finder.has_label(places)
@@ -89,6 +93,12 @@ def scope_of(
         return None
     doc_ids = sorted({vocabulary.doc_id(document) for document in documents})
     return Scope(doc_ids, _without(text, spans))
+
+
+def _is_anothers_title(first: _Word, last: _Word, bearers: list[int], titles: list[Title]) -> bool:
+    """A document that only opens with these words yields to one that has them in its title."""
+    around = (title for title in titles if title.start < first.end and last.start < title.end)
+    return any(set(bearers).isdisjoint(title.documents) for title in around)
 
 
 class _Finder:
