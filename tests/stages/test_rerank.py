@@ -35,6 +35,13 @@ def test_the_model_is_blended_with_the_retrievers(stage, planned, weight, places
     assert stage.run(envelope).ordering.places == places
 
 
+@pytest.mark.parametrize("words", range(1, 30))
+def test_the_model_alone_decides_at_any_length_of_question(stage, planned, words):
+    question = planned(" ".join(["canoe"] * words), {"rerank.weight": 1})
+    passages = map(passage, "abcde", [*["sled"] * 4, "canoe"], [1, 0.9, 0.8, 0.2, 0.1])
+    assert stage.run(shortlisted(question, *passages)).ordering.places[0] == 4
+
+
 def test_a_clear_order_is_not_reranked_and_the_trace_says_so(stage, planned):
     settings = {"rerank.weight": 1, "rerank.skip_margin": 0.3}
     close, clear = (

@@ -132,7 +132,8 @@ def _model_weight(envelope: Envelope) -> float:
     weight = envelope.request.settings.rerank.weight
     words = len(envelope.request.text.split())
     say = weight * min(1.0, _SHORT_QUESTION_WORDS / words)
-    share = say / (say + 1 - weight)
+    # In another order, rounding could take the share past 1.
+    share = say / (say + (1 - weight))
     # It doesn't know which documents were asked about, and would bring their look-alikes back.
     return share / 4 if needed(envelope.shortlist, "fusion").names_documents else share
 
