@@ -201,3 +201,35 @@ def test_what_a_killed_upload_left_is_removed_and_a_running_one_is_not(
         else:
             compact(trail, principals=[])
         assert (os.path.exists(killed), (running / "a.md").exists()) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "other", [rows("3"), rows("1"), rows("1", "2", "3"), rows("1", "2", text="another text")]
+)
+def test_uploads_that_overlap_never_report_a_mix_as_stored(trail, monkeypatch, other):
+    put(trail, "a.jsonl", rows("1", "4"))
+    write = Writer.write
+
+    def overlapping(writer, backend, events):
+        receipts = write(writer, backend, events)
+        monkeypatch.setattr(Writer, "write", write)
+        assert put(trail, "a.jsonl", other).error is None
+        return receipts
+
+    monkeypatch.setattr(Writer, "write", overlapping)
+    assert "another write changed its rows" in put(trail, "a.jsonl", rows("1", "2")).error
+    assert put(trail, "a.jsonl", rows("1", "2")).error is None
+    assert list(stored(trail)) == ["1", "2"]
+
+
+def test_a_log_that_repeats_ids_is_no_overlap(trail):
+    put(trail, "a.jsonl", rows("1", "2", "3", version=5))
+    log = [
+        *rows("1", version=7, text="new"),
+        *rows("1", "2", version=4, text="old"),
+        *rows("4", "5"),
+        {"id": "4", "deleted": True},
+        {"id": "5", "acl": ["hr"]},
+    ]
+    assert put(trail, "a.jsonl", log).error is None
+    assert list(stored(trail)) == ["1", "2", "5"]

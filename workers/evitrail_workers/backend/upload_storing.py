@@ -20,9 +20,10 @@ from evitrail_workers.ingest.upload_reading import Reading
 from evitrail_workers.store.listing import rows_of
 from evitrail_workers.store.metadata_edits import values_of
 from evitrail_workers.store.permissions import in_both, is_same
-from evitrail_workers.store.records import Record
+from evitrail_workers.store.records import Record, content_digest
 
 _MOST_WARNINGS = 100
+_OVERLAPPED = "another write changed its rows during the upload; upload it again to replace them"
 
 
 def store_reading(backend: Backend, writer: Writer, statement: Document, path: Path) -> Uploaded:
@@ -37,6 +38,8 @@ def store_reading(backend: Backend, writer: Writer, statement: Document, path: P
     file.warnings += [str(each) for each in reading.problems if each.skipped]
     receipts, removed = file.replace_with(reading.documents, is_whole=not faults)
     receipts += faults
+    if file.is_mixed(reading.documents, receipts, removed):
+        receipts.append(refusal(statement.id, _OVERLAPPED))
     is_stored = all(receipt.status != "rejected" for receipt in receipts)
     return Uploaded(
         id=statement.id,
@@ -89,6 +92,20 @@ class _File:
             self._remember()
         receipts += [each for each in deleted if each.status == "rejected"]
         return receipts, [each.id for each in deleted if each.status == "stored"]
+
+    def is_mixed(
+        self, documents: list[Document], receipts: list[Receipt], removed: list[str]
+    ) -> bool:
+        """Whether its rows are not as it left them. Of two uploads at once, the later sees that."""
+        found = {(row.id, row.digest) for row in rows_of(self._backend.store, [self._id])}
+        kept = {(id, self._rows[id].digest) for id in self._rows.keys() - set(removed)}
+        sent = [(each.id, content_digest(each)) for each in documents]
+        last = {
+            row[0]: row if receipt.status == "stored" and each.body is not None else None
+            for each, row, receipt in zip(documents, sent, receipts, strict=False)
+            if each.id != self._id
+        }
+        return not set(filter(None, last.values())) <= found <= kept.union(sent)
 
     def _write(self, events: Sequence[Document | Receipt]) -> list[Receipt]:
         """A write makes its collection, so the rest of an upload would undo a drop."""
