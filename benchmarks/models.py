@@ -22,7 +22,8 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from evitrail.model_settings import DEFAULT_EMBEDDER, DEFAULT_RERANKER, Models
-from evitrail_workers.models import Tokens, load_embedder, load_reranker, load_tokens, usable_cores
+from evitrail_workers.config.cores import usable_cores
+from evitrail_workers.models import Tokens, load_embedder, load_reranker, load_tokens
 from evitrail_workers.models.checkpoint import find_checkpoint
 from evitrail_workers.models.onnx_backend import open_session
 

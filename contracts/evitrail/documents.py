@@ -75,6 +75,8 @@ class Origin(Struct, omit_defaults=True, forbid_unknown_fields=True):
     releases: bool = False
     # The document that had this text before its file was renamed. Its vectors are reused.
     moved_from: str | None = None
+    # A hash of a PDF and of the text that it gave.
+    pdf_digest: Annotated[str, Meta(max_length=64)] = ""
 
 
 class Stamp(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -114,6 +116,7 @@ class DocumentState(Struct, omit_defaults=True, forbid_unknown_fields=True):
     # What its file last stated, and a hash of the text that it last gave.
     file_acl: list[str] | None = None
     file_digest: str = ""
+    pdf_digest: str = ""
     is_missing: bool = False
     hold: Hold | None = None
     edits: dict[str, Edit] = {}

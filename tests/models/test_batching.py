@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tests.models.samples import MINILM, PAIRS, PASSAGES, RERANKER
 
-from evitrail_workers.models import load_tokens, usable_cores
+from evitrail_workers.config.cores import usable_cores
+from evitrail_workers.models import load_tokens
 from evitrail_workers.models.batching import length_batches
 from evitrail_workers.models.checkpoint import find_checkpoint
 from evitrail_workers.models.torch_backend import TorchEncoder, TorchScorer

@@ -12,9 +12,9 @@ from tests.models.samples import MINILM, RERANKER
 
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail.model_settings import Endpoint, Models
+from evitrail_workers.config.cores import cgroup_limits
 from evitrail_workers.models import load_embedder, load_llm, load_reranker, pull
 from evitrail_workers.models.cache import fill_once
-from evitrail_workers.models.cores import cgroup_limits
 
 IMPORTS = (
     "import sys\nfrom evitrail.model_settings import *\nfrom evitrail_workers.models import *\n"

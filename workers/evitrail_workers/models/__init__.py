@@ -1,6 +1,5 @@
 """Embedders, cross-encoders and the optional LLM. Heavy libraries load with the first model."""
 
-from .cores import usable_cores
 from .embedder import Embedder
 from .loading import load_embedder, load_llm, load_reranker, pull
 from .protocols import Llm, Tokens
@@ -17,5 +16,4 @@ __all__ = [
     "load_reranker",
     "load_tokens",
     "pull",
-    "usable_cores",
 ]

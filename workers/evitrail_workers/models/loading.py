@@ -7,13 +7,13 @@ from typing import Any
 
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail.model_settings import SCHEME, Endpoint, Models, is_checkpoint
+from evitrail_workers.config.cores import usable_cores
 from evitrail_workers.text.language import reads_only_english
 
 from . import watchdog
 from .cache import once_per_process
 from .checkpoint import Checkpoint, find_checkpoint, split_revision
 from .conventions import Task, check_task, input_limit, onnx_obstacle
-from .cores import usable_cores
 from .embedder import Embedder
 from .onnx_backend import OnnxEncoder, OnnxScorer
 from .prefixes import prefixes

@@ -189,6 +189,7 @@ def _place(record: Record, event: Document, origin: Origin) -> None:
     record.file = origin.file
     if event.body is not None:
         record.state.file_digest = text_digest(event.body)
+        record.state.pdf_digest = origin.pdf_digest
 
 
 def _exported_state(event: Document) -> DocumentState | None:

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from evitrail.collection_names import DEFAULT_COLLECTION
 from evitrail.topology import Topology
-from evitrail_workers.models import Embedder, Reranker, load_embedder, load_reranker, usable_cores
+from evitrail_workers.config.cores import usable_cores
+from evitrail_workers.models import Embedder, Reranker, load_embedder, load_reranker
 from evitrail_workers.store.collections import Collections
 from evitrail_workers.store.index_follower import IndexFollower
 from evitrail_workers.store.kept import Kept

@@ -1,14 +1,13 @@
 """Reads the formats that become Markdown. A library is loaded when its first file is met."""
 
-from pathlib import Path
-
 from .decoding import read_markup, read_text
 from .front_matter import split_front_matter
 from .kinds import Kind
-from .shapes import Content, ReadOptions
+from .shapes import Content, ReadOptions, SourceFile
 
 
-def convert(path: Path, kind: Kind, options: ReadOptions) -> Content:
+def convert(file: SourceFile, kind: Kind, options: ReadOptions) -> Content:
+    path = file.path
     if kind is Kind.HTML:
         from .html import read_html
 
@@ -24,8 +23,10 @@ def convert(path: Path, kind: Kind, options: ReadOptions) -> Content:
 
         return read_xml(path) or Content(read_text(path, options), "plain", first_line=1)
     if kind is Kind.PDF:
-        from .pdf import read_pdf as read
-    elif kind is Kind.EPUB:
+        from .pdf import read_pdf
+
+        return read_pdf(path, file.known_text)
+    if kind is Kind.EPUB:
         from .epub import read_epub as read
     elif kind is Kind.MAIL:
         from .mail import read_mail as read

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from evitrail.errors import InvalidInput
 from evitrail_workers.ingest.outline import first_title, syntax_of
@@ -25,7 +24,7 @@ _NO_TITLE = re.compile(r"\(?(untitled|anonymous|(word )?document)\W*\d*|microsof
 def read_document(
     file: SourceFile, kind: Kind, options: ReadOptions
 ) -> Iterator[ReadEvent | ReadProblem]:
-    yield from content_events(file, kind, _content(file.path, kind, options), options)
+    yield from content_events(file, kind, _content(file, kind, options), options)
 
 
 def content_events(
@@ -49,11 +48,11 @@ def content_events(
         yield ReadProblem(file.relative, content.left_out, skipped=True, in_part=True)
 
 
-def _content(path: Path, kind: Kind, options: ReadOptions) -> Content:
+def _content(file: SourceFile, kind: Kind, options: ReadOptions) -> Content:
     if kind not in (Kind.MARKDOWN, Kind.TEXT, Kind.CODE):
-        check_file_size(path)
-        return convert(path, kind, options)
-    text = read_text(path, options, MAX_TEXT_CHARS + 1)
+        check_file_size(file.path)
+        return convert(file, kind, options)
+    text = read_text(file.path, options, MAX_TEXT_CHARS + 1)
     check_text_length(len(text))
     if kind is Kind.CODE:
         return Content(text, "plain", first_line=1)

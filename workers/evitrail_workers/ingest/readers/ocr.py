@@ -16,14 +16,17 @@ def is_available() -> bool:
     return shutil.which("tesseract") is not None
 
 
+def language() -> str:
+    return os.environ.get("EVITRAIL_OCR_LANGUAGE") or "eng"
+
+
 def recognise(grey: np.ndarray, dpi: int) -> bytes:
     """A PDF that has each word where it stands in the picture, so that its layout can be read."""
     height, width = grey.shape
     command = ["tesseract", "-", "-", "--dpi", str(dpi), "-c", "textonly_pdf=1"]
-    language = os.environ.get("EVITRAIL_OCR_LANGUAGE") or "eng"
     try:
         done = subprocess.run(
-            [*command, "-l", language, "-c", "tessedit_create_pdf=1"],
+            [*command, "-l", language(), "-c", "tessedit_create_pdf=1"],
             input=b"P5 %d %d 255\n" % (width, height) + grey.tobytes(),
             capture_output=True,
             timeout=_SECONDS_A_PAGE,

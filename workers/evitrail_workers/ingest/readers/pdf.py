@@ -3,13 +3,16 @@
 import re
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pypdfium2 as pdfium
 
 from evitrail import limits
 from evitrail.errors import InvalidInput
+from evitrail_workers.config.cores import usable_cores
 
 from . import ocr
 from .guards import check_text_length
@@ -30,29 +33,39 @@ _LEADER = re.compile(r"(?: ?\.){5,}+ ?")
 _STAMPED_WORDS = 5
 _PAGES_NAMED = 20
 _OCR_DPI = 300
+_OCR_PAGES_AT_ONCE = 8
 _OCR_PIXELS_A_SIDE = 5_000
 _OCR_ADVICE = "install tesseract to read scans"
 
 
-def read_pdf(path: Path) -> Content:
+def read_pdf(path: Path, known_text: str | None) -> Content:
     with _PDFIUM, closing(_open(path)) as document:
-        limits.at_most(MAX_PAGES, len(document), "the PDF", "pages")
-        scans = list(_scans(document))
-        if ocr.is_available():
-            limits.at_most(ocr.MAX_PAGES, len(scans), "the PDF", "scanned pages")
-        outline = list(_outline(document))
+        count = len(document)
+        limits.at_most(MAX_PAGES, count, "the PDF", "pages")
+        # A text that was made with OCR left out no page.
+        scans = [] if known_text and ocr.is_available() else list(_scans(document))
+        outline = [] if known_text else list(_outline(document))
         properties = document.get_metadata_dict()
-        pages = lay_out(path.read_bytes(), len(document))
+    text = known_text or _as_markdown(_pages(path, count, scans), outline)
+    dates = [_iso_date(properties.get(name, "")) for name in ("ModDate", "CreationDate")]
+    left_out = None if ocr.is_available() else _named(scans)
+    return Content(text, "paged", properties.get("Title"), dates, left_out=left_out)
+
+
+def _pages(path: Path, count: int, scans: list[int]) -> list[Page]:
     if ocr.is_available():
-        for index in scans:
-            pages[index] = max(pages[index], _recognised(path, index), key=_length)
-        scans = []
+        limits.at_most(ocr.MAX_PAGES, len(scans), "the PDF", "scanned pages")
+    with _PDFIUM:
+        pages = lay_out(path.read_bytes(), count)
+    if ocr.is_available():
+        with ThreadPoolExecutor(min(usable_cores(), _OCR_PAGES_AT_ONCE), "ocr") as threads:
+            recognised = threads.map(partial(_recognised, path), scans)
+            for index, page in zip(scans, recognised, strict=True):
+                pages[index] = max(pages[index], page, key=_length)
     if not any(page.blocks for page in pages):
         advice = "" if ocr.is_available() else f"; {_OCR_ADVICE}"
         raise InvalidInput(f"has no text{advice}")
-    text = _as_markdown(pages, outline)
-    dates = [_iso_date(properties.get(name, "")) for name in ("ModDate", "CreationDate")]
-    return Content(text, "paged", properties.get("Title"), dates, left_out=_named(scans))
+    return pages
 
 
 def _open(path: Path) -> pdfium.PdfDocument:

@@ -51,6 +51,8 @@ class SourceFile:
     named: bool = False
     target: str | None = None
     """The relative path that it leads to, where it is reached through a link."""
+    known_text: str | None = None
+    """What this very PDF gave before."""
 
 
 @dataclass(frozen=True, slots=True)

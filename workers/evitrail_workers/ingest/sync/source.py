@@ -20,7 +20,9 @@ from evitrail_workers.ingest.readers import (
     read_file,
     walk,
 )
+from evitrail_workers.ingest.readers.kinds import Kind, kind_of
 from evitrail_workers.ingest.sync.holds import Holds, Located
+from evitrail_workers.ingest.sync.known_pdfs import PdfReading
 from evitrail_workers.ingest.sync.options import SyncOptions
 from evitrail_workers.ingest.sync.origins import Origins, synced_around
 from evitrail_workers.ingest.sync.whole_tables import why_not_whole
@@ -196,6 +198,9 @@ class Source:
         read = self._files[file.relative]
         origin = self.origins.of(file.relative)
         file = replace(file, id=f"{origin.folder}/{origin.file}")
+        pdf = PdfReading(file.path) if kind_of(file.path) is Kind.PDF else None
+        if pdf and (stored := self.origins.stored.get(file.id)):
+            file = replace(file, known_text=pdf.known_text(stored, self._catalog))
         is_table = may_hold_records(file.path)
         for item in map(parsed, read_file(file, self._options)):
             if isinstance(item, Located) and item.document.id == file.id and is_table:
@@ -204,6 +209,8 @@ class Source:
             if isinstance(item, ReadProblem):
                 read.is_whole &= item.skipped
             else:
+                if pdf and item.document.text:
+                    origin.pdf_digest = pdf.digest(item.document.text)
                 self._place(item.document, file, origin)
                 read.ids.add(item.document.id)
             yield item
