@@ -231,3 +231,63 @@ def test_without_tesseract_scans_are_named(tmp_path: Path, monkeypatch: pytest.M
     assert event["text"] == "Brakes\f"
     assert problem == "a.pdf: page 2 looks like a scan; install tesseract to read scans"
     assert "install tesseract" in refusal_of(tmp_path / "a.pdf", scan_of(at(60, 200, PROSE)))
+
+
+def test_a_title_may_end_with_nul(tmp_path: Path) -> None:
+    writer = pdf_with(at(60, 200, PROSE))
+    writer.add_metadata({"/Title": "Checks\0"})
+    assert event_of(tmp_path / "a.pdf", saved(writer))["title"] == "Checks"
+
+
+@needs_tesseract
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_turned_scan_is_read_upright(tmp_path: Path, degrees: int) -> None:
+    writer = PdfWriter(io.BytesIO(scan_of("".join(at(60, y, PROSE) for y in (200, 214, 228)))))
+    writer.pages[0].rotate(degrees)
+    assert event_of(tmp_path / "a.pdf", saved(writer))["text"].split() == PROSE.split() * 3
+
+
+@needs_tesseract
+def test_letters_that_are_drawn_as_shapes_are_recognised(tmp_path: Path) -> None:
+    picture = pdfium.PdfDocument(saved(pdf_with(at(60, 200, PROSE))))[0].render(4, grayscale=True)
+    dots = zip(*(picture.to_numpy().reshape(picture.height, -1) < 128).nonzero(), strict=True)
+    drawing = "".join(f"{x / 4} {800 - y / 4} .25 .25 re\n" for y, x in dots) + "f"
+    assert blocks_of(tmp_path, pdf_with(at(60, 200, "Brakes"), drawing)) == [["Brakes"], [PROSE]]
+
+
+def form_with(drawing: str, *fields: str, catalog: str = "", form: str = "") -> bytes:
+    """It has no table of objects, which readers rebuild."""
+    listed = " ".join(f"{number} 0 R" for number in range(6, 6 + len(fields)))
+    fonts = "<</Font <</Plain 5 0 R>>>>"
+    objects = [
+        f"<</Type /Catalog /Pages 2 0 R {catalog} /AcroForm <</Fields [{listed}] {form}"
+        f" /DA (/Plain 10 Tf 0 g) /DR {fonts}>>>>",
+        "<</Type /Pages /Kids [3 0 R] /Count 1>>",
+        f"<</Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] /Resources {fonts}"
+        f" /Contents 4 0 R /Annots [{listed}]>>",
+        f"<</Length {len(drawing)}>> stream\n{drawing}\nendstream",
+        "<</Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding>>",
+        *(f"<</Subtype /Widget /T (f{n}) {field}>>" for n, field in enumerate(fields)),
+    ]
+    body = "".join(f"{n} 0 obj {each} endobj\n" for n, each in enumerate(objects, 1))
+    return f"%PDF-1.7\n{body}trailer <</Root 1 0 R>>\n%%EOF".encode()
+
+
+def test_a_form_is_read_as_it_was_filled_in(tmp_path: Path) -> None:
+    box = "/FT /Btn /AP <</N <</Yes 4 0 R>>>>"
+    form = form_with(
+        at(60, 200, "Rider:") + at(60, 300, "Insured?") + at(135, 300, "Yes") + at(185, 300, "No"),
+        "/FT /Tx /V (Number 4711) /Rect [95 596 200 610]",
+        "/FT /Tx /V (hidden) /F 2 /Rect [210 596 300 610]",
+        "/FT /Tx /V (password) /Ff 8192 /Rect [60 196 200 210]",
+        f"{box} /V /Off /AS /Off /Rect [120 498 130 508]",
+        f"{box} /V /Yes /AS /Yes /Rect [170 498 180 508]",
+    )
+    text = " ".join(event_of(tmp_path / "a.pdf", form)["text"].split())
+    assert text.rstrip(" *\\") == "Rider: Number 4711 Insured? [ ] Yes [x] No"
+
+
+def test_a_form_that_only_adobe_shows_is_refused(tmp_path: Path) -> None:
+    drawing = at(60, 200, "Please wait...")
+    form = form_with(drawing, catalog="/NeedsRendering true", form="/XFA 4 0 R")
+    assert "dynamic XFA form" in refusal_of(tmp_path / "a.pdf", form)

@@ -69,7 +69,8 @@ def _title(file: SourceFile, kind: Kind, content: Content) -> str:
     heading = first_heading(content.text) if content.markup == "markdown" else None
     if content.markup == "plain":
         heading = first_title(content.text, syntax_of("plain", file.relative))
-    stated = " ".join((content.title or "").split())
+    # Some programs end a property with NUL, as in C.
+    stated = " ".join((content.title or "").replace("\0", " ").split())
     stated = "" if _NO_TITLE.fullmatch(stated) else stated
     if content.markup == "paged" and not stated:
         heading = first_heading(content.text.partition("\f")[0])

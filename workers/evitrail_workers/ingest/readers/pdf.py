@@ -19,6 +19,7 @@ from .guards import check_text_length
 from .markdown import as_body, fenced, heading, pipe_table
 from .pdf_blocks import Block, Page, usual_size
 from .pdf_flow import join_sentences, order_columns, repeat_headers
+from .pdf_forms import flattened
 from .pdf_furniture import remove_contents, remove_running_lines
 from .pdf_headings import OutlineEntry, mark_headings, set_levels
 from .pdf_layout import lay_out
@@ -31,6 +32,7 @@ _ENCRYPTED = (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY)
 _DATE = re.compile(r"(?:D:)?(\d{8})(\d{4,6})?(?:([+-]\d\d)'?(\d\d)?)?")
 _LEADER = re.compile(r"(?: ?\.){5,}+ ?")
 _STAMPED_WORDS = 5
+_STROKES_OF_A_WORD_OR_TWO = 300
 _PAGES_NAMED = 20
 _OCR_DPI = 300
 _OCR_PAGES_AT_ONCE = 8
@@ -39,27 +41,31 @@ _OCR_ADVICE = "install tesseract to read scans"
 
 
 def read_pdf(path: Path, known_text: str | None) -> Content:
-    with _PDFIUM, closing(_open(path)) as document:
+    data = path.read_bytes()
+    with _PDFIUM, closing(_open(data)) as document:
         count = len(document)
         limits.at_most(MAX_PAGES, count, "the PDF", "pages")
         # A text that was made with OCR left out no page.
         scans = [] if known_text and ocr.is_available() else list(_scans(document))
         outline = [] if known_text else list(_outline(document))
         properties = document.get_metadata_dict()
-    text = known_text or _as_markdown(_pages(path, count, scans), outline)
+        if document.get_formtype() and not known_text:
+            with closing(_open(data)) as form:
+                data = flattened(form)
+    text = known_text or _as_markdown(_pages(data, count, scans), outline)
     dates = [_iso_date(properties.get(name, "")) for name in ("ModDate", "CreationDate")]
     left_out = None if ocr.is_available() else _named(scans)
     return Content(text, "paged", properties.get("Title"), dates, left_out=left_out)
 
 
-def _pages(path: Path, count: int, scans: list[int]) -> list[Page]:
+def _pages(data: bytes, count: int, scans: list[int]) -> list[Page]:
     if ocr.is_available():
         limits.at_most(ocr.MAX_PAGES, len(scans), "the PDF", "scanned pages")
     with _PDFIUM:
-        pages = lay_out(path.read_bytes(), count)
+        pages = lay_out(data, count)
     if ocr.is_available():
         with ThreadPoolExecutor(min(usable_cores(), _OCR_PAGES_AT_ONCE), "ocr") as threads:
-            recognised = threads.map(partial(_recognised, path), scans)
+            recognised = threads.map(partial(_recognised, data), scans)
             for index, page in zip(scans, recognised, strict=True):
                 pages[index] = max(pages[index], page, key=_length)
     if not any(page.blocks for page in pages):
@@ -68,12 +74,10 @@ def _pages(path: Path, count: int, scans: list[int]) -> list[Page]:
     return pages
 
 
-def _open(path: Path) -> pdfium.PdfDocument:
-    stream = path.open("rb")  # Python says why a file won't open, where PDFium doesn't.
+def _open(data: bytes) -> pdfium.PdfDocument:
     try:
-        return pdfium.PdfDocument(stream, autoclose=True)
+        return pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
-        stream.close()
         if error.err_code in _ENCRYPTED:
             raise InvalidInput("is encrypted; save a copy without the password") from None
         raise InvalidInput("is damaged, or is not a PDF") from None
@@ -92,7 +96,7 @@ def _outline(document: pdfium.PdfDocument) -> Iterator[OutlineEntry]:
 
 
 def _scans(document: pdfium.PdfDocument) -> Iterator[int]:
-    """Pages that are mostly one picture, with no more text than a stamped page number."""
+    """Pages that are a picture, with no more text than a stamp, or whose letters are drawn."""
     length = 0
     for index in range(len(document)):
         with closing(document[index]) as page, closing(page.get_textpage()) as text:
@@ -104,14 +108,16 @@ def _scans(document: pdfium.PdfDocument) -> Iterator[int]:
             width, height = page.get_size()
             images = page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])
             pictures = [image.get_bounds() for image in images]
+            shapes = page.get_objects([pdfium.raw.FPDF_PAGEOBJ_PATH])
+            strokes = 0 if words else sum(map(pdfium.raw.FPDFPath_CountSegments, shapes))
         area = sum((right - left) * (top - bottom) for left, bottom, right, top in pictures)
-        if area > (width * height / 2 if words else 0):
+        if area > (width * height / 2 if words else 0) or strokes > _STROKES_OF_A_WORD_OR_TWO:
             yield index
 
 
-def _recognised(path: Path, index: int) -> Page:
+def _recognised(data: bytes, index: int) -> Page:
     """Other threads may read PDFs while tesseract runs."""
-    with _PDFIUM, closing(_open(path)) as document, closing(document[index]) as scan:
+    with _PDFIUM, closing(_open(data)) as document, closing(document[index]) as scan:
         scale = min(_OCR_DPI / 72, _OCR_PIXELS_A_SIDE / max(scan.get_size()))
         with closing(scan.render(scale, grayscale=True)) as picture:
             grey = picture.to_numpy().reshape(picture.height, picture.width).copy()

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import liteparse
 from liteparse.types import AnnotationRect, LayoutBlock, LayoutCell, ParsedPage, TextItem
@@ -70,10 +70,26 @@ class _PageReader:
     def _assign_items(self) -> None:
         """LiteParse doesn't list the items of some blocks. Each goes to the smallest around it."""
         taken = {at for found in self._found for at in found.text_item_indices}
-        for found in sorted(self._found, key=lambda found: found.bbox.height if found.bbox else 0):
-            if not found.text_item_indices:
-                found.text_item_indices = [at for at in self._within(found.bbox) if at not in taken]
-                taken.update(found.text_item_indices)
+        unlisted = [found for found in self._found if not found.text_item_indices]
+        unlisted.sort(key=lambda found: found.bbox.height if found.bbox else 0)
+        for found, following in zip_longest(unlisted, unlisted[1:]):
+            free = [at for at in self._within(found.bbox) if at not in taken]
+            if found.text and following and following.bbox == found.bbox:
+                # The paragraphs that it cuts from one block all have that block's box.
+                free = self._first_rows(free, len(letters(found.text)))
+            found.text_item_indices = free
+            taken.update(free)
+
+    def _first_rows(self, indexes: list[int], count: int) -> list[int]:
+        """The items of the rows that hold about `count` letters."""
+        first: list[int] = []
+        for row in in_rows(self._items, indexes):
+            in_row = len(letters("".join(self._items[at].text for at in row)))
+            if first and count < in_row / 2:
+                break
+            first += row
+            count -= in_row
+        return sorted(first)
 
     def _sideways(self, blocks: list[Block]) -> Block:
         """Turned text that LiteParse has put in no block. What is slanted is a watermark."""
