@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pypdfium2 as pdfium
 import pytest
+from PIL.Image import Resampling
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 from tests.readers.reading import event_of, read, refusal_of, write
@@ -51,8 +52,9 @@ def blocks_of(tmp_path: Path, writer: PdfWriter) -> list[list[str]]:
     return [page.split("\n\n") if page else [] for page in text.split("\f")]
 
 
-def scan_of(drawing: str) -> bytes:
+def scan_of(drawing: str, skew: float = 0) -> bytes:
     picture = pdfium.PdfDocument(saved(pdf_with(drawing)))[0].render(3).to_pil()
+    picture = picture.rotate(skew, Resampling.BICUBIC, fillcolor="white")
     picture.save(stream := io.BytesIO(), "PDF", resolution=216)
     return stream.getvalue()
 
@@ -245,6 +247,16 @@ def test_a_turned_scan_is_read_upright(tmp_path: Path, degrees: int) -> None:
     writer = PdfWriter(io.BytesIO(scan_of("".join(at(60, y, PROSE) for y in (200, 214, 228)))))
     writer.pages[0].rotate(degrees)
     assert event_of(tmp_path / "a.pdf", saved(writer))["text"].split() == PROSE.split() * 3
+
+
+@needs_tesseract
+@pytest.mark.parametrize("skew", [-2, 5])
+def test_a_skewed_scan_keeps_its_words_in_order(tmp_path: Path, skew: int) -> None:
+    words = PROSE.lower().rstrip(".").split()
+    lines = [" ".join(words[n:] + words[:n]) for n in range(10)]
+    drawing = "".join(at(90, 200 + 13 * n, line) for n, line in enumerate(lines))
+    text = event_of(tmp_path / "a.pdf", scan_of(drawing, skew))["text"]
+    assert text.split() == " ".join(lines).split()
 
 
 @needs_tesseract

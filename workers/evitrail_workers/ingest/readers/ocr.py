@@ -9,6 +9,8 @@ import numpy as np
 
 from evitrail.errors import InvalidInput
 
+from .deskew import deskewed
+
 MAX_PAGES = 2_000
 _SECONDS_A_PAGE = 300
 # In a row of its TSV, the confidence and then the word.
@@ -25,7 +27,7 @@ def language() -> str:
 
 def recognise(grey: np.ndarray, dpi: int) -> bytes:
     """A PDF that has each word where it stands in the picture, so that its layout can be read."""
-    return _read(_upright(grey, dpi), dpi, "pdf")
+    return _read(deskewed(_upright(grey, dpi)), dpi, "pdf")
 
 
 def _upright(grey: np.ndarray, dpi: int) -> np.ndarray:

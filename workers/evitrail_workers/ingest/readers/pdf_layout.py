@@ -52,13 +52,15 @@ class _PageReader:
         self._assign_items()
         blocks: list[Block] = []
         for found in self._found:
-            if found.kind == "table":
+            if found.kind == "table" and not (scanned and self._misses_items(found)):
                 blocks += self._table(found)
-            elif scanned and self._has_all(found, found.text or "".join(found.lines or ())):
+            elif scanned:
                 # Recognised text has one font, which LiteParse takes for that of code.
                 blocks += self._paragraphs(found.text_item_indices)
             else:
                 blocks.append(self._text(found))
+        if scanned:
+            blocks += self._paragraphs(self._unplaced(blocks))
         blocks.append(self._sideways(blocks))
         blocks = [block for block in blocks if block.text.strip()]
         page = Page(self._page.width, self._page.height, self._items, blocks, scanned)
@@ -91,11 +93,14 @@ class _PageReader:
             count -= in_row
         return sorted(first)
 
+    def _unplaced(self, blocks: list[Block]) -> list[int]:
+        placed = {at for block in blocks for at in block.items}
+        return [at for at in range(len(self._items)) if at not in placed]
+
     def _sideways(self, blocks: list[Block]) -> Block:
         """Turned text that LiteParse has put in no block. What is slanted is a watermark."""
-        placed = {at for block in blocks for at in block.items}
-        turned = (at for at, item in enumerate(self._items) if round(item.rotation) in (90, 270))
-        items = [at for at in turned if at not in placed]
+        unplaced = self._unplaced(blocks)
+        items = [at for at in unplaced if round(self._items[at].rotation) in (90, 270)]
         text = " ".join(self._items[at].text for at in items)
         is_read = letters(text) in letters("".join(block.text for block in blocks))
         return self._block("paragraph", "" if is_read else text, items)
@@ -104,6 +109,13 @@ class _PageReader:
         """Whether the block can be read again from its items with nothing lost."""
         of_items = "".join(self._items[at].text for at in found.text_item_indices)
         return len(letters(of_items)) >= len(letters(text))
+
+    def _misses_items(self, table: LayoutBlock) -> bool:
+        """Whether words in its box are in no cell, as when curved lines were taken for a table."""
+        cells = (cell for row in [table.header or (), *(table.rows or ())] for cell in row)
+        in_cells = letters("".join(cell.text for cell in cells))
+        of_items = letters("".join(self._items[at].text for at in table.text_item_indices))
+        return len(of_items) > 1.1 * len(in_cells)
 
     def _text(self, found: LayoutBlock) -> Block:
         items = found.text_item_indices
