@@ -40,6 +40,11 @@ def test_a_book_is_read_in_the_order_of_its_spine(tmp_path: Path) -> None:
     assert (event["title"], event["timestamp"]) == ("Riding", "2026-03-01T00:00:00Z")
 
 
+def test_a_book_may_list_the_sections_of_a_chapter(tmp_path: Path) -> None:
+    package = PACKAGE.replace("b%20two.xhtml", "../a.xhtml#end")
+    assert event_of(tmp_path / "a.epub", book(**{"o/p.opf": package}))["text"] == "# One\n\nStart"
+
+
 def test_a_locked_book_is_refused(tmp_path: Path) -> None:
     locked = {"META-INF/encryption.xml": '<e><CipherReference URI="a.xhtml"/></e>'}
     assert "DRM" in refusal_of(tmp_path / "a.epub", book(**locked))

@@ -10,6 +10,8 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 from tests.readers.reading import event_of, read, refusal_of, write
 
 from evitrail_workers.ingest.readers import pdf
+from evitrail_workers.ingest.readers.pdf_blocks import Block, Page
+from evitrail_workers.ingest.readers.pdf_flow import join_sentences
 
 PROSE = "Riders check the brakes and the tyres before they leave the depot each morning."
 needs_tesseract = pytest.mark.skipif(not shutil.which("tesseract"), reason="needs tesseract")
@@ -114,6 +116,21 @@ def test_columns_are_read_one_after_the_other(tmp_path: Path) -> None:
     text = event_of(tmp_path / "a.pdf", saved(pdf_with(page)))["text"]
     order = dict.fromkeys(word for word in text.split() if word.endswith("00"))
     assert list(order) == ["West200", "West400", "East200", "East400"]
+
+
+@pytest.mark.parametrize(
+    ("parts", "size", "joined"),
+    [
+        ([f"{PROSE} They sign the", "Depot Book."], 10, [f"{PROSE} They sign the Depot Book."]),
+        ([f"{PROSE} They sign the", "1 See below."], 8, None),
+        ([f"{PROSE} They sign", "Depot Book"], 10, None),
+        (["必要なパッケ ージは、 debhelper です"], 10, ["必要なパッケージは、 debhelper です"]),
+    ],
+)
+def test_what_the_layout_has_cut_is_joined(parts, size, joined) -> None:
+    blocks = [Block("paragraph", text, size=size if n else 10) for n, text in enumerate(parts)]
+    join_sentences(page := Page(600, 800, [], blocks, scanned=False))
+    assert [block.text for block in page.blocks] == (joined or parts)
 
 
 def test_running_lines_and_contents_go_and_a_price_list_stays(tmp_path: Path) -> None:

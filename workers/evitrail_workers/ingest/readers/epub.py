@@ -56,7 +56,9 @@ def _chapter_names(package: Element, folder: str) -> Iterator[str]:
         if item is None or "nav" in item.get("properties", "").split():
             continue
         if "html" in item.get("media-type", "html"):
-            yield posixpath.normpath(posixpath.join(folder, unquote(item.get("href", ""))))
+            # Some books list each section of a chapter, by its fragment.
+            name = unquote(item.get("href", "").partition("#")[0])
+            yield posixpath.normpath(posixpath.join(folder, name))
 
 
 class _Book:

@@ -2,8 +2,15 @@
 
 from itertools import groupby, pairwise
 
+import regex
+
 from .pdf_blocks import Block, Page, join_lines
 
+# No sentence ends so.
+_OPEN_END = regex.compile(r"(?r)(?:,|\s(?:an?|and|by|for|from|in|of|or|the|to|with))\Z")
+# Chinese and Japanese break a line anywhere, even inside a word.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー、，]"
+_LINE_BREAK = regex.compile(rf"(?<={_UNSPACED}) (?={_UNSPACED})")
 _COLUMN_CHARACTERS = 200
 _INDENT = 10
 
@@ -40,13 +47,18 @@ def join_sentences(page: Page) -> None:
             runs.append([block])
     for run in runs:
         run[0].text = join_lines(part.text for part in run)
+        if run[0].kind in ("paragraph", "list_item"):
+            run[0].text = _LINE_BREAK.sub("", run[0].text)
     page.blocks = [run[0] for run in runs]
 
 
 def _goes_on(before: Block, block: Block) -> bool:
     is_open = before.kind in ("paragraph", "list_item") and not before.text.endswith((".", ":"))
     is_long = len(before.text) > 40
-    return is_open and is_long and block.kind == "paragraph" and block.text[:1].islower()
+    # Smaller type is a footnote.
+    is_alike = block.size == before.size
+    is_cut = block.text[:1].islower() or (is_alike and bool(_OPEN_END.match(before.text)))
+    return is_open and is_long and block.kind == "paragraph" and is_cut
 
 
 def repeat_headers(pages: list[Page]) -> None:
