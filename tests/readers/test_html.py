@@ -38,6 +38,8 @@ def test_a_page_loses_its_furniture_and_nothing_else(tmp_path: Path) -> None:
             "| a | b |  |\n| --- | --- | --- |\n| 1 | x\\|y | p |\n| 1 | z | q |",
         ),
         ("<table><tr><td><h2>Layout</h2><p>Body</td></tr></table>", "## Layout\n\nBody"),
+        ("<table><tr><td>&nbsp;<td><p>Dear all,<ul><li>Lock up</table>", "Dear all,\n\n- Lock up"),
+        ("<table><tr><td>News<tr><td>We have moved.</table>", "News\n\nWe have moved."),
         ("<nav><main>Unclosed</main>", "Unclosed"),
         ("<?xml version='1.0' encoding='utf-8'?><html><body>Café</body></html>", "Café"),
         ("<p>Refunds are <del>not</del> given. <s>40</s>55", "Refunds are given. 55"),

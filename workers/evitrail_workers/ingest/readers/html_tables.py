@@ -58,6 +58,10 @@ def _holds_data(table: Element, rows: list[Element]) -> bool:
     )
     if not is_well_formed or table.get("role") == "presentation":
         return False
+    has_header = any(cell.tag == "th" for row in rows for cell in row)
+    if not has_header and not any(map(_has_two, rows)):
+        # A box around some text, or a column of them, as mail is laid out.
+        return False
     widest = max(map(len, rows), default=0)
     is_grid = len(rows) > 1 and widest > 1
     if is_grid and all(cell.tag == "th" for cell in rows[0]):
@@ -68,6 +72,11 @@ def _holds_data(table: Element, rows: list[Element]) -> bool:
     if not is_grid or any(_opens_a_section(element) for element in inner):
         return not inner
     return not inner or all(len(one_line(cell)) < _LONG_CELL for row in rows for cell in row)
+
+
+def _has_two(row: Element) -> bool:
+    """A picture or a tick box fills a cell too."""
+    return sum(bool(len(cell) or (cell.text or "").strip()) for cell in row) > 1
 
 
 def _opens_a_section(element: Element) -> bool:
