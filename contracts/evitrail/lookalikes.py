@@ -9,8 +9,8 @@ from evitrail.errors import InvalidInput
 
 # Each pattern is matched against a name in lower case, without its separators.
 _PERMISSIONS = re.compile(
-    r"(doc|document|read|user|group)?(acls?|alc|permissions?|permisions?|perms|principals?)"
-    r"(list|tags?|groups?|users?)?"
+    r"(?!principal$)(doc|document|read|user|group)?"
+    r"(acls?|alc|permissions?|permisions?|perms|principals?)(list|tags?|groups?|users?)?"
     r"|(allow|allowed|permitted|authori[sz]ed|denied|deny|restricted|access|security|read)"
     r"(groups?|users?|roles?|teams?|principals?|list|tags?|to|control|controllist)"
     r"|readers|visibleto|readableby|sharedwith|readaccess"
@@ -20,8 +20,10 @@ _MISSPELT_ACL = re.compile(r"a+c+l+[a-z]?|ac[i1kop]|a[xvd]l|[qsz]cl")
 # These restrict a document, unless their value says that it is open.
 _RESTRICTIONS = re.compile(
     r"(is)?(private|restricted|confidential|secret|internal|protected)(only)?"
-    r"|visibility|privacy|viewers|allow|allowed|access|accesslevel|roles|groups|security"
+    r"|visibility|privacy|viewers|allow|allowed|access|accesslevel|roles|groups|security|principal"
 )
+# A loan has a principal too.
+_AMOUNT = re.compile(r"[^\w\[]{0,3}[\d.,' ]{1,30}\W{0,3}")
 _OPEN_VALUES = {"", "*", "false", "no", "0", "none", "public", "open", "everyone", "anyone"}
 
 
@@ -52,6 +54,8 @@ def restricts(name: str, value: Any) -> bool:
         return True
     if _plain(name) in ("public", "ispublic"):
         return str(value).lower() in ("false", "no", "0")
+    if _plain(name) == "principal" and _AMOUNT.fullmatch(str(value)):
+        return False
     if not _matches(_RESTRICTIONS, name):
         return False
     values = value if isinstance(value, list) else [value]

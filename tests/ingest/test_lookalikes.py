@@ -14,6 +14,8 @@ FIELDS = {
     "access: board": "access",
     "roles: [board]": "roles",
     "groups: [board]": "groups",
+    "principal: user:4711": "principal",
+    "principal: [4711]": "principal",
     "public: false": "public",
     "metadata: {ACL: [board]}": "ACL",
     "security: {acl: [board]}": "security",
@@ -53,6 +55,13 @@ def test_what_restricts_nothing_is_read(ingest, acls, text):
     save("kb/a.md", text)
     ingest("kb")
     assert acls() == {"kb/a.md": ["*"]}
+
+
+def test_a_loans_principal_is_no_reader(ingest, acls):
+    save("kb/plan.csv", 'Month,Principal,Interest\nMay,"$1,200.50",14\nJune,1190,13\n')
+    save("kb/loans.csv", "id,text,principal\nr1,A van,25000\n")
+    ingest("kb")
+    assert acls() == {"kb/plan.csv": ["*"], "r1": ["*"]}
 
 
 def test_misspelling_a_files_acl_keeps_its_permissions(ingest, acls):
