@@ -175,6 +175,17 @@ def test_links_of_events(trail, fields, link):
     assert (found.link, found.lines) == (link, None)
 
 
+def test_a_fence_or_a_table_may_open_a_page(small):
+    code = "```\ncall()\n```\n"
+    pages = ["One.", code, "An otter.", HEADER + ROWS, "| Port | Boats |\n|---|---|\n" + ROWS, code]
+    pages[4] += "| Quay | 7 |\n"
+    small.ingest({"id": "a", "text": "\f".join(pages), "markup": "paged"})
+    assert best(small, "otter").text == "An otter."
+    assert best(small, "quay").text.startswith("| Port | Boats |\n")
+    shown = small.ask("depot 159", profile="lexical").evidence
+    assert {each.text.split("\n")[0] for each in shown if each.page == 4} == {"| Depot | Vans |"}
+
+
 def test_places_are_exported_and_change_with_no_embedding(trail):
     event = {"id": "a", "text": "Otter."}
     trail.ingest(event)

@@ -12,6 +12,7 @@ from tests.readers.reading import event_of, read, refusal_of, write
 from evitrail_workers.ingest.readers import pdf
 from evitrail_workers.ingest.readers.pdf_blocks import Block, Page
 from evitrail_workers.ingest.readers.pdf_flow import join_sentences
+from evitrail_workers.ingest.readers.pdf_headings import OutlineEntry, mark_headings
 
 PROSE = "Riders check the brakes and the tyres before they leave the depot each morning."
 needs_tesseract = pytest.mark.skipif(not shutil.which("tesseract"), reason="needs tesseract")
@@ -133,6 +134,23 @@ def test_what_the_layout_has_cut_is_joined(parts, size, joined) -> None:
     assert [block.text for block in page.blocks] == (joined or parts)
 
 
+@pytest.mark.parametrize(
+    ("opening", "outline", "headings"),
+    [
+        ("2.1. Brakes. ", [], ["2.1. Brakes."]),
+        ("Brakes ", [OutlineEntry("Brakes", 1, 0, None)], ["Brakes"]),
+        ("", [], []),
+    ],
+)
+def test_a_heading_does_not_take_its_paragraphs_first_line(opening, outline, headings) -> None:
+    line, _, rest = PROSE.partition(" each ")
+    blocks = [Block("heading", opening + line, bold=True), Block("paragraph", f"each {rest}")]
+    mark_headings([page := Page(600, 800, [], blocks, scanned=False)], outline, body_size=10)
+    join_sentences(page)
+    found = [(block.kind, block.text) for block in page.blocks]
+    assert found == [*(("heading", each) for each in headings), ("paragraph", PROSE)]
+
+
 def test_running_lines_and_contents_go_and_a_price_list_stays(tmp_path: Path) -> None:
     titles = ["Ladders", "Forklifts", "Canteen"]
     dots = " ." * 30
@@ -151,6 +169,23 @@ def test_running_lines_and_contents_go_and_a_price_list_stays(tmp_path: Path) ->
         ["# Forklifts", PROSE],
         ["# Canteen", PROSE, "Soup … 3", "Bread … 2"],
     ]
+
+
+def test_prose_beside_the_contents_stays(tmp_path: Path) -> None:
+    titles = ["Ladders and steps", "Forklifts and carts", "Canteen and kitchen"]
+    lines = [
+        "Riders check the brakes and",
+        "the tyres before they leave",
+        "the depot each morning.",
+    ]
+    first = "".join(at(60, 200 + 12 * n, line) for n, line in enumerate(lines))
+    first += "".join(
+        at(330, 200 + 12 * n, f"{title}{' .' * 20} {n + 2}") for n, title in enumerate(titles)
+    )
+    pages = [at(60, 150, title, 16, "Bold") + at(60, 200, PROSE) for title in titles]
+    kept = " ".join(blocks_of(tmp_path, pdf_with(first, *pages))[0])
+    assert [word for word in kept.split() if word in PROSE.split()][:5] == PROSE.split()[:5]
+    assert "morning" in kept
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,8 @@ class Block(NamedTuple):
 
 def blocks_of(text: str, syntax: Syntax) -> list[Block]:
     """In order. Only a description holds other blocks."""
+    # A block may open a page.
+    text = text.replace("\f", "\n")
     fences = list(_fences(text, syntax))
     tables = _matching(text, _TABLES.get(syntax, (_PIPE_TABLE,)), fences)
     terms = _matching(text, _TERMS.get(syntax, (_COLON_TERM, _NESTED_TERM, _MARKED_TERM)), fences)

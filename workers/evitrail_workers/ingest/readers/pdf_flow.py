@@ -54,7 +54,8 @@ def join_sentences(page: Page) -> None:
 
 def _goes_on(before: Block, block: Block) -> bool:
     is_open = before.kind in ("paragraph", "list_item") and not before.text.endswith((".", ":"))
-    is_long = len(before.text) > 40
+    # What is left of a line after its heading has no size.
+    is_long = len(before.text) > 40 or not before.size
     # Smaller type is a footnote.
     is_alike = block.size == before.size
     is_cut = block.text[:1].islower() or (is_alike and bool(_OPEN_END.match(before.text)))

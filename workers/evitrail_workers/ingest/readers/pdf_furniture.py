@@ -23,7 +23,7 @@ _PHRASE_LETTERS = 12
 
 @dataclass
 class _Row:
-    """Text that stands at one height, across the whole page."""
+    """Text that stands at one height."""
 
     page: int
     items: list[int]
@@ -38,7 +38,7 @@ class _Row:
 
 
 def remove_running_lines(pages: list[Page], body_size: float) -> None:
-    rows = [_rows(number, page) for number, page in enumerate(pages)]
+    rows = [_rows(number, page, _kept(page)) for number, page in enumerate(pages)]
     for edge in (0, -1):
         for depth in range(_RUNNING_ROWS):
             bands: dict[int, list[tuple[_Row, bool]]] = defaultdict(list)
@@ -59,13 +59,32 @@ def remove_contents(pages: list[Page]) -> None:
             if block.kind == "heading":
                 heading_pages[_ending(block.text)].append(number)
     for number, page in enumerate(pages):
-        rows = _rows(number, page)
-        entries = sorted(_contents_entries(rows, heading_pages))
-        listed = [rows[at] for at in entries]
-        for above, below in pairwise(entries):
-            if below - above <= _ROWS_AN_ENTRY:
-                listed += rows[above + 1 : below]
+        listed = []
+        for column in _columns(page):
+            rows = _rows(number, page, column)
+            entries = sorted(_contents_entries(rows, heading_pages))
+            listed += [rows[at] for at in entries]
+            for above, below in pairwise(entries):
+                if below - above <= _ROWS_AN_ENTRY:
+                    listed += rows[above + 1 : below]
         _remove(page, {item for row in listed for item in row.items})
+
+
+def _columns(page: Page) -> list[set[int]]:
+    """The items of each half, where both are full of text: prose may stand beside the contents."""
+    halves: list[set[int]] = [set(), set()]
+    lengths = [0, 0]
+    across = 0
+    for at in (kept := _kept(page)):
+        item = page.items[at]
+        side = item.x + item.width / 2 > page.width / 2
+        halves[side].add(at)
+        length = len(item.text.strip(" ."))
+        lengths[side] += length
+        if item.x < 0.45 * page.width and item.x + item.width > 0.55 * page.width:
+            across += length
+    is_parted = min(lengths) > 0.25 * sum(lengths) and across < 0.25 * sum(lengths)
+    return halves if is_parted else [kept]
 
 
 def _contents_entries(rows: list[_Row], heading_pages: dict[str, list[int]]) -> list[int]:
@@ -94,10 +113,13 @@ def _ending(title: str) -> str:
     return letters(title).lstrip("0123456789")[-_PHRASE_LETTERS:]
 
 
-def _rows(number: int, page: Page) -> list[_Row]:
-    kept = {index for block in page.blocks for index in block.items}
+def _kept(page: Page) -> set[int]:
+    return {index for block in page.blocks for index in block.items}
+
+
+def _rows(number: int, page: Page, indexes: set[int]) -> list[_Row]:
     rows = []
-    for group in in_rows(page.items, kept):
+    for group in in_rows(page.items, indexes):
         items = [page.items[index] for index in group]
         top = min(item.y for item in items)
         bottom = max(item.y + item.height for item in items)

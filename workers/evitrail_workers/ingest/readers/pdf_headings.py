@@ -12,7 +12,9 @@ _SECTION_NUMBER = re.compile(
 )
 _PAGE_BOOKMARK = re.compile(r"(?:page|slide|sheet|folie|seite)?\d*|.*pdf")
 _CAPTION = re.compile(r"(?:fig(?:ure|\.)|table|listing) ?[\dIVX]", re.IGNORECASE)
+_RUN_IN_TITLE = re.compile(r"(\d++(?:\.\d++)++\.? [^.?]{2,100}+[.?]++) (.+)", re.DOTALL)
 _MAX_CHARACTERS = 250
+_FULL_LINE = 60
 _MAX_ENTRIES_A_PAGE = 100
 _MAX_LINES = 5
 _SHORT_LINE = 100
@@ -39,6 +41,26 @@ def mark_headings(pages: list[Page], outline: list[OutlineEntry], body_size: flo
         for block, following in zip_longest(page.blocks, page.blocks[1:]):
             if not block.in_outline:
                 _judge(block, following, page, body_size)
+        pairs = zip_longest(page.blocks, page.blocks[1:])
+        page.blocks = [part for pair in pairs for part in _parted(*pair, body_size)]
+
+
+def _runs_on(block: Block, following: Block | None) -> bool:
+    """Whether it is the first line of a paragraph, which may open with a title in bold."""
+    is_open = len(block.text) > _FULL_LINE and not block.text.endswith(tuple(".?:"))
+    below = following.text if following and following.kind == "paragraph" else ""
+    return is_open and below[:1].islower()
+
+
+def _parted(block: Block, following: Block | None, body_size: float) -> list[Block]:
+    """Of a paragraph's first line, only a numbered title is a heading."""
+    is_doubtful = block.kind == "heading" and block.size < body_size * _LARGE
+    if block.in_outline or not (is_doubtful and _runs_on(block, following)):
+        return [block]
+    line = replace(block, kind="paragraph", bold=False)
+    if found := _RUN_IN_TITLE.fullmatch(block.text):
+        return [replace(block, text=found[1]), replace(line, text=found[2], size=0)]
+    return [line]
 
 
 def _judge(block: Block, following: Block | None, page: Page, body_size: float) -> None:
@@ -83,8 +105,8 @@ def _place(entry: OutlineEntry, blocks: list[Block]) -> None:
     """Makes a heading of the entry's words on its page, or adds them where it points."""
     found = [
         (length < len(letters(block.text)), abs(block.top - (entry.top or 0)), at, length)
-        for at, block in enumerate(blocks)
-        if not block.in_outline and (length := _title_length(entry, block))
+        for at, (block, following) in enumerate(zip_longest(blocks, blocks[1:]))
+        if not block.in_outline and (length := _title_length(entry, block, following))
     ]
     if found:
         *_, at, length = min(found)
@@ -106,7 +128,7 @@ def _place(entry: OutlineEntry, blocks: list[Block]) -> None:
             blocks.insert(at, Block("heading", entry.title, level=entry.level, in_outline=True))
 
 
-def _title_length(entry: OutlineEntry, block: Block) -> int:
+def _title_length(entry: OutlineEntry, block: Block, following: Block | None) -> int:
     """How many of the block's first letters are the entry's title, numbered or not."""
     if len(block.rows) > 1:
         return 0
@@ -116,10 +138,11 @@ def _title_length(entry: OutlineEntry, block: Block) -> int:
             if not title or not letters(text).startswith(title):
                 continue
             words, rest = split_after(text, len(title))
-            if block.kind == "heading" and len(block.text) <= _MAX_CHARACTERS and block.bold:
+            is_title = block.kind == "heading" and len(block.text) <= _MAX_CHARACTERS and block.bold
+            if is_title and not _runs_on(block, following):
                 return len(letters(start))
             # A sentence may open with the same words, and then goes on in lower case.
-            if letters(words) == title and not rest[:1].islower():
+            if letters(words) == title and (is_title or not rest[:1].islower()):
                 return len(letters(start)) - len(letters(rest))
     return 0
 
