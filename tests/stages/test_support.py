@@ -13,6 +13,11 @@ OFF_TOPIC = ["How do I make a lemon sorbet?", "Who painted the Sistine Chapel?",
 ODD = [
     {"id": "odd/zx-81.md", "title": "Heron", "text": "Shelf nine holds part QX-7731 and a gasket."},
     {"id": "odd/log", "text": "The crew swept the yard.", "timestamp": "2021-03-09"},
+    {
+        "id": "odd/parts",
+        "text": "| Part | Maker | Stock |\n|---|---|---|\n| Ferrule | Oak Works | 4 |\n"
+        + "".join(f"| spoke {size} | own | {size} |\n" for size in range(250, 262)),
+    },
 ]
 
 
@@ -62,6 +67,8 @@ def test_without_abstaining_the_passages_stay_and_have_less_relevance(handbook):
         "Would a lemon sorbet or a quince tart go well with QX-7731?",
         "Would a lemon sorbet or a quince tart please Heron?",
         "Is there a recipe for lemon sorbet or quince tart in zx-81.md?",
+        "Would a lemon sorbet or a quince tart melt on a ferrule?",
+        "Would Oak Works bake a lemon sorbet or a quince tart?",
         "gasket",
         "Is the gasket on the shelf or is it not, and if so which of them, and where?",
         "Anything of note on 9 March 2021?",

@@ -18,6 +18,11 @@ _QUALIFIER = regex.compile(r" \([^()]{1,60}\)$")
 _SEPARATORS = regex.compile(r"[-_]+")
 # Too long to be one of the acronyms that any subject has.
 _CAPITALS = regex.compile(r"\b[A-Z]{5,}\b")
+# In a table's row, a capitalised first cell, or a capitalised later one of several words.
+_ROW_NAME = regex.compile(
+    r"^\| ?(\p{Lu}[^|\n]{2,60}?) ?\||(?<=\| ?)(\p{Lu}[^|\s]{0,30} [^|\n]{1,40}?) ?\|",
+    regex.MULTILINE,
+)
 
 
 def is_looked_up(envelope: Envelope, terms: set[str]) -> bool:
@@ -31,6 +36,7 @@ def is_looked_up(envelope: Envelope, terms: set[str]) -> bool:
         any(hit.retriever not in SEARCHING for hit in votes)
         or (is_time_a_key and any(passage.timely for passage in passages))
         or names_what_is_stored(envelope)
+        or any(_names_a_row(envelope.request.text, passage) for passage in passages)
     )
 
 
@@ -46,6 +52,12 @@ def names_what_is_stored(envelope: Envelope) -> bool:
         return has_one or is_named_in(question, passage)
 
     return any(map(is_named, needed(envelope.shortlist, "fusion").passages))
+
+
+def _names_a_row(question: str, passage: Passage) -> bool:
+    """One row of many hardly moves its chunk's vector."""
+    names = (found[1] or found[2] for found in _ROW_NAME.finditer(passage.text))
+    return any(name.lower() not in ENGLISH and mentions(question, name) for name in names)
 
 
 def is_named_in(text: str, passage: Passage) -> bool:
