@@ -23,6 +23,9 @@ _ROW_NAME = regex.compile(
     r"^\| ?(\p{Lu}[^|\n]{2,60}?) ?\||(?<=\| ?)(\p{Lu}[^|\s]{0,30} [^|\n]{1,40}?) ?\|",
     regex.MULTILINE,
 )
+_FULL_NAME = regex.compile(r"\b\p{Lu}\w{1,30}+ (?:\p{Lu}\w{1,30}+|\d\w{0,30}+)\b")
+# The two words of a full name are at least half of so many terms.
+_ABOUT_A_NAME = 4
 
 
 def is_looked_up(envelope: Envelope, terms: set[str]) -> bool:
@@ -36,7 +39,7 @@ def is_looked_up(envelope: Envelope, terms: set[str]) -> bool:
         any(hit.retriever not in SEARCHING for hit in votes)
         or (is_time_a_key and any(passage.timely for passage in passages))
         or names_what_is_stored(envelope)
-        or any(_names_a_row(envelope.request.text, passage) for passage in passages)
+        or any(_names_an_entry(envelope.request.text, terms, passage) for passage in passages)
     )
 
 
@@ -54,10 +57,13 @@ def names_what_is_stored(envelope: Envelope) -> bool:
     return any(map(is_named, needed(envelope.shortlist, "fusion").passages))
 
 
-def _names_a_row(question: str, passage: Passage) -> bool:
-    """One row of many hardly moves its chunk's vector."""
-    names = (found[1] or found[2] for found in _ROW_NAME.finditer(passage.text))
-    return any(name.lower() not in ENGLISH and mentions(question, name) for name in names)
+def _names_an_entry(question: str, terms: set[str], passage: Passage) -> bool:
+    """One row, item or mention among many hardly moves its chunk's vector."""
+    names = [found[1] or found[2] for found in _ROW_NAME.finditer(passage.text)]
+    if len(terms) <= _ABOUT_A_NAME:
+        names += _FULL_NAME.findall(passage.text, overlapped=True)
+    proper = (name for name in names if name.lower().partition(" ")[0] not in ENGLISH)
+    return any(mentions(question, name) for name in proper)
 
 
 def is_named_in(text: str, passage: Passage) -> bool:
