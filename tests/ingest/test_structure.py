@@ -134,6 +134,8 @@ def test_evidence_is_verbatim_and_on_its_lines(embedded):
             "asciidoc",
             "= Top\n:a: b\n\n== Sub\n\nAn example:\n----\n= No\n\nNo\n----\n\n== End ==\nx",
         ),
+        ("markdown", "\nTop\n===\nx\n\n## Sub\n- ```\n  # No\n   ```\n<!--\n# No\n-->\n## End\nx"),
+        ("markdown", "# Top\nx\n## Sub\n1. x\n\n    ```\n    ```sh\n   ```\n\n## End\nx"),
         ("asciidoc", "Top\n===\n\nOne.\n\nSub\n---\nTwo.\n\n////\n== No\n////\n\nEnd\n---\nx"),
     ],
 )
@@ -173,6 +175,13 @@ def test_links_of_events(trail, fields, link):
     trail.ingest({"id": "a", "text": "# Top\n\n## Sub\n\nOtter."} | fields)
     found = best(trail, "otter")
     assert (found.link, found.lines) == (link, None)
+
+
+def test_text_that_is_commented_out_is_shown_as_such(small):
+    text = f"# Fees\n\n<!--\n## Old\n\n{WORDS} An otter is free. {WORDS}\n-->\n\nAll pay."
+    small.ingest({"id": "a.md", "text": text, "markup": "markdown"})
+    found = best(small, "otter")
+    assert (found.text[:4], found.text[-3:], found.headings) == ("<!--", "-->", ["Fees"])
 
 
 def test_a_fence_or_a_table_may_open_a_page(small):

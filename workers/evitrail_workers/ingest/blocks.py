@@ -1,9 +1,10 @@
-"""Finds what loses its meaning when it is cut: tables, code fences, and terms' descriptions."""
+"""Finds what loses its meaning when it is cut: tables, fences, comments, and descriptions."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from evitrail_workers.ingest.headings import COMMENT, FENCE_MARGIN
 from evitrail_workers.ingest.outline import Syntax
 
 _ROW = r"(?=[^|\n]*+\|).*+"
@@ -65,19 +66,21 @@ class Block(NamedTuple):
 
 
 def blocks_of(text: str, syntax: Syntax) -> list[Block]:
-    """In order. Only a description holds other blocks."""
+    """In order. Only a description or a comment holds other blocks."""
     # A block may open a page.
     text = text.replace("\f", "\n")
     fences = list(_fences(text, syntax))
     tables = _matching(text, _TABLES.get(syntax, (_PIPE_TABLE,)), fences)
     terms = _matching(text, _TERMS.get(syntax, (_COLON_TERM, _NESTED_TERM, _MARKED_TERM)), fences)
-    return sorted([*fences, *tables, *(term._replace(is_cut_at_lines=False) for term in terms)])
+    comments = _matching(text, (f"^{COMMENT}",) if syntax == "markdown" else (), fences)
+    prose = (each._replace(is_cut_at_lines=False) for each in (*terms, *comments))
+    return sorted([*fences, *tables, *prose])
 
 
 def _fences(text: str, syntax: Syntax) -> Iterator[Block]:
     marks = _FENCES.get(syntax, rf"{_BACKTICKS}|~{{3,}}+")
     opening = None
-    for line in re.finditer(rf"^(?::[ ])?[ \t]*+({marks})(.*+)", text, re.MULTILINE):
+    for line in re.finditer(rf"^{FENCE_MARGIN}({marks})(.*+)", text, re.MULTILINE):
         if opening is None:
             opening = line
         elif line[1].startswith(opening[1]) and not line[2].strip():
@@ -97,4 +100,5 @@ def _matching(text: str, patterns: tuple[str, ...], fences: list[Block]) -> Iter
                 fence = next(ahead, None)
             if not fence or start < fence.start:
                 head_end = min(found.end("head") + 1, end, start + _LONGEST_HEAD)
-                yield Block(start, end, head_end, end)
+                foot_start = found.start("foot") if "foot" in found.re.groupindex else end
+                yield Block(start, end, head_end, foot_start)

@@ -4,11 +4,17 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+# What may stand before a fence, which may be in a list's item or a term's description.
+FENCE_MARGIN = r"[ \t]*+(?:(?:[-*+:]|\d{1,3}[.)])[ ]++)?"
+# It ends at a fence, in which `<!--` may be code.
+COMMENT = r"[ ]{0,3}(?P<head><!--)(?:(?!-->|<!--|```)[^\f])*+(?P<foot>-->)"
 _MARKDOWN = re.compile(
     r"(?P<page>\f)"
-    r"|(?:^|(?<=\f))(?:[ ]{0,3}(?P<fence>`{3,}+(?![^`\n]*+`)|~{3,})"
+    rf"|(?:^|(?<=\f))(?:{FENCE_MARGIN}(?P<fence>`{{3,}}+(?![^`\n]*+`)|~{{3,}})(?P<info>[ \t]*+\S)?"
+    rf"|{COMMENT}"
     r"|[ ]{0,3}(?P<hashes>#{1,6})[ \t]+(?P<title>[^\s][^\n\f]{0,300})(?=\n|\f|\Z)"
-    r"|(?:\A|(?<=\n\n))(?P<underlined>\w[^\n\f]{0,300})\n(?P<rule>={2,}|-{2,})[ \t\r]*$)",
+    r"|(?:\A|(?<=\A\n)|(?<=\n\n))(?P<underlined>[\w`\[][^\n\f]{0,300})\n"
+    r"(?P<rule>={2,}|-{2,})[ \t\r]*$)",
     re.MULTILINE,
 )
 _BLANK_LINE_BEFORE = re.compile(r"\n\r?\n\Z")
@@ -42,7 +48,7 @@ class Mark(NamedTuple):
 
 
 def markdown_marks(text: str, *, is_paged: bool, is_certain: bool) -> Iterator[Mark]:
-    """Page breaks, and the headings that stand outside code fences."""
+    """Page breaks, and the headings that stand outside code fences and comments."""
     fence = None
     for mark in _MARKDOWN.finditer(text):
         if mark["page"]:
@@ -51,8 +57,10 @@ def markdown_marks(text: str, *, is_paged: bool, is_certain: bool) -> Iterator[M
         elif mark["fence"]:
             if fence is None:
                 fence = mark["fence"]
-            elif mark["fence"].startswith(fence):
+            elif mark["fence"].startswith(fence) and not mark["info"]:
                 fence = None
+        elif mark["head"]:
+            continue
         elif fence is None and (is_certain or _stands_alone(text, mark)):
             yield _markdown_heading(mark)
 
