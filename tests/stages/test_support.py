@@ -10,13 +10,11 @@ from evitrail_workers.text.small_talk import is_small_talk
 
 MODELS = TINY | {"models.embedder": DEFAULT_EMBEDDER}
 OFF_TOPIC = ["How do I make a lemon sorbet?", "Who painted the Sistine Chapel?", "qzvx blorptang"]
+CHORES = "The van was washed and the gate oiled. " * 10
 ODD = [
     {"id": "odd/zx-81.md", "title": "Heron", "text": "Shelf nine holds part QX-7731 and a gasket."},
     {"id": "odd/log", "text": "The crew swept the yard.", "timestamp": "2021-03-09"},
-    {
-        "id": "odd/visits",
-        "text": "The van was washed and the gate oiled. " * 12 + "Lumen Freight called.",
-    },
+    {"id": "odd/visits", "text": f"{CHORES}North Star called. {CHORES}"},
     {
         "id": "odd/parts",
         "text": "| Part | Maker | Stock |\n|---|---|---|\n| Ferrule | Oak Works | 4 |\n"
@@ -73,7 +71,7 @@ def test_without_abstaining_the_passages_stay_and_have_less_relevance(handbook):
         "Is there a recipe for lemon sorbet or quince tart in zx-81.md?",
         "Would a lemon sorbet or a quince tart melt on a ferrule?",
         "Would Oak Works bake a lemon sorbet or a quince tart?",
-        "Does lumen freight paint frescoes?",
+        "Did north star write operas?",
         "gasket",
         "Is the gasket on the shelf or is it not, and if so which of them, and where?",
         "Anything of note on 9 March 2021?",
