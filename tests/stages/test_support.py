@@ -53,6 +53,17 @@ def test_an_off_topic_question_gets_an_empty_window(handbook, text, profile):
     assert (result.evidence, result.window, result.tokens) == ([], "", 0)
 
 
+def test_support_is_not_strong_once_its_passage_is_over_the_budget(tmp_path):
+    rule = "A bike is returned by pushing it into a dock, " + "and then waiting for the light, " * 9
+    with Embedded(MODELS, home=tmp_path) as trail:
+        trail.ingest(
+            [{"id": "a", "text": f"{rule}unless it is full."}, {"id": "b", "text": "Tea."}]
+        )
+        assert ask(trail, "How is a bike returned to a dock?").support == "strong"
+        cramped = ask(trail, "How is a bike returned to a dock?", budget_tokens=50)
+    assert ([item.doc_id for item in cramped.evidence], cramped.support) == (["b"], "weak")
+
+
 def test_without_abstaining_the_passages_stay_and_have_less_relevance(handbook):
     kept = ask(handbook, OFF_TOPIC[0], settings={"selection.abstain": False})
     assert (kept.support, kept.reason) == ("none", None)
@@ -71,7 +82,7 @@ def test_without_abstaining_the_passages_stay_and_have_less_relevance(handbook):
         "Is there a recipe for lemon sorbet or quince tart in zx-81.md?",
         "Would a lemon sorbet or a quince tart melt on a ferrule?",
         "Would Oak Works bake a lemon sorbet or a quince tart?",
-        "Did north star write operas?",
+        "Did North Star write operas?",
         "gasket",
         "Is the gasket on the shelf or is it not, and if so which of them, and where?",
         "Anything of note on 9 March 2021?",

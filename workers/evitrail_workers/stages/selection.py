@@ -16,7 +16,7 @@ from evitrail_workers.stages.focus import Focus
 from evitrail_workers.stages.paging import Listing, next_offset, page_of
 from evitrail_workers.stages.relevance import Relevance
 from evitrail_workers.stages.stage import Stage, advance, llm_seconds, needed
-from evitrail_workers.stages.support import support_of
+from evitrail_workers.stages.support import support_of, support_within
 
 
 class SelectionStage(Stage):
@@ -49,6 +49,7 @@ class SelectionStage(Stage):
             span = self.span(envelope, len(ids), [], cuts=cuts)
         elif request.limit is None:
             span = self._fill(envelope, chosen, relevance)
+            chosen.support = support_within(chosen.support or "weak", chosen.evidence)
         else:
             span = self._list(envelope, chosen, relevance)
         cuts = span.detail.cuts if span.detail else []

@@ -1,7 +1,7 @@
 """Decides whether a shortlist supports an answer. Where it can't tell, it never says `none`."""
 
 from evitrail.envelope import Envelope
-from evitrail.results import Support
+from evitrail.results import Evidence, Support
 from evitrail_workers.stages.lookups import is_looked_up, names_what_is_stored
 from evitrail_workers.stages.relevance import Relevance
 from evitrail_workers.stages.stage import needed
@@ -11,6 +11,8 @@ from evitrail_workers.text.small_talk import is_small_talk
 # In log-odds.
 NONE_BELOW = -1.3
 STRONG_FROM = 3.0
+# As a passage's relevance.
+_EVEN_ODDS = 0.5
 # With no calibrated model, this share of the question's terms is strong.
 _STRONG_COVERAGE = 2 / 3
 
@@ -27,6 +29,12 @@ def support_of(envelope: Envelope, relevance: Relevance) -> Support:
     if log_odds >= STRONG_FROM:
         return "strong"
     return "none" if log_odds < NONE_BELOW and rests_on_likeness(envelope, relevance) else "weak"
+
+
+def support_within(support: Support, evidence: list[Evidence]) -> Support:
+    """The passages that gave strong support may not have fitted the budget."""
+    is_poor = bool(evidence) and all(item.relevance < _EVEN_ODDS for item in evidence)
+    return "weak" if support == "strong" and is_poor else support
 
 
 def are_all_poor(envelope: Envelope) -> bool:
