@@ -107,6 +107,35 @@ def test_a_table_keeps_its_columns_and_its_header_over_a_page_break(tmp_path: Pa
     assert after.startswith("| Role | Read | Edit | Delete |\n| --- | --- | --- | --- |\n| A | X")
 
 
+def ruled(*heights: int) -> str:
+    return "".join(f"55 {800 - y} m 500 {800 - y} l S\n" for y in heights)
+
+
+def test_a_tall_cell_stays_in_the_row_that_the_rules_give_it(tmp_path: Path) -> None:
+    page = row(200, "Command", "Does", font="Bold") + row(216, "rm", "removes a file")
+    page += (
+        row(232, "", "renames a file, which must not") + row(238, "mv") + row(244, "", "be open")
+    )
+    page += row(260, "cp", "copies a file") + row(276, "ls", "lists the files")
+    [[table]] = blocks_of(tmp_path, pdf_with(page + ruled(204, 220, 248, 264, 280)))
+    assert table.splitlines() == [
+        "| Command | Does |",
+        "| --- | --- |",
+        "| rm | removes a file |",
+        "| mv | renames a file, which must not be open |",
+        "| cp | copies a file |",
+        "| ls | lists the files |",
+    ]
+
+
+def test_rules_between_groups_do_not_join_their_rows(tmp_path: Path) -> None:
+    rows = [(f"Yard {n}", str(10 * n), str(n)) for n in range(1, 7)]
+    page = row(200, "Depot", "Bikes", "Vans", font="Bold")
+    page += "".join(row(216 + 16 * n, *cells) for n, cells in enumerate(rows))
+    [[table]] = blocks_of(tmp_path, pdf_with(page + ruled(188, 204, 236, 268, 300)))
+    assert table.splitlines()[2:] == [f"| {' | '.join(cells)} |" for cells in rows]
+
+
 def test_columns_are_read_one_after_the_other(tmp_path: Path) -> None:
     page = ""
     for top in (200, 400):

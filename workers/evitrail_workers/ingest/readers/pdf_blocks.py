@@ -2,15 +2,28 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 from liteparse.types import AnnotationRect, TextItem
 
 _SPACE = re.compile(r"\s+")
 _LETTER = re.compile(r"[^\W_]")
 _BROKEN_WORD = re.compile(r"(?<=[a-z])-\0(?=[a-z])")
+
+
+class Word(NamedTuple):
+    text: str
+    x: float
+    y: float
+    width: float
+    height: float
+    item: int
+
+
+Placed = TextItem | Word
 
 
 @dataclass
@@ -42,7 +55,7 @@ class Page:
     scanned: bool
 
 
-def in_rows(items: list[TextItem], indexes: Iterable[int]) -> list[list[int]]:
+def in_rows(items: Sequence[Placed], indexes: Iterable[int]) -> list[list[int]]:
     """Items that stand at one height, from the top and from the left."""
     rows: list[list[int]] = []
     for at in sorted(indexes, key=lambda at: (middle(items[at]), at)):
@@ -52,11 +65,19 @@ def in_rows(items: list[TextItem], indexes: Iterable[int]) -> list[list[int]]:
     return [sorted(row, key=lambda at: items[at].x) for row in rows]
 
 
+def spaced(row: Sequence[Placed]) -> str:
+    pieces = [row[0].text]
+    for before, item in pairwise(row):
+        touches = abs(item.x - before.x - before.width) < item.height / 10
+        pieces.append(item.text if touches else f" {item.text}")
+    return " ".join("".join(pieces).split())
+
+
 def join_lines(lines: Iterable[str]) -> str:
     return _BROKEN_WORD.sub("", "\0".join(lines)).replace("\0", " ")
 
 
-def middle(item: TextItem) -> float:
+def middle(item: Placed) -> float:
     return item.y + item.height / 2
 
 

@@ -8,7 +8,18 @@ from itertools import pairwise, zip_longest
 import liteparse
 from liteparse.types import AnnotationRect, LayoutBlock, LayoutCell, ParsedPage, TextItem
 
-from .pdf_blocks import Block, Page, in_rows, join_lines, letters, middle, split_after, usual_size
+from .pdf_blocks import (
+    Block,
+    Page,
+    in_rows,
+    join_lines,
+    letters,
+    middle,
+    spaced,
+    split_after,
+    usual_size,
+)
+from .pdf_ruled_tables import RuledTable, ruled_tables
 from .pdf_struck import mark_struck
 
 # LiteParse writes a paragraph's styles as Markdown.
@@ -63,8 +74,11 @@ class _PageReader:
             blocks += self._paragraphs(self._unplaced(blocks))
         blocks.append(self._sideways(blocks))
         blocks = [block for block in blocks if block.text.strip()]
+        lines = self._page.vector_graphics.lines if self._page.vector_graphics else []
+        for table in ruled_tables(self._items, lines):
+            blocks = self._with_table(blocks, table)
         page = Page(self._page.width, self._page.height, self._items, blocks, scanned)
-        mark_struck(page, self._page.vector_graphics.lines if self._page.vector_graphics else [])
+        mark_struck(page, lines)
         for item in self._items:
             item.words.clear()  # They are most of a page's memory.
         return page
@@ -92,6 +106,25 @@ class _PageReader:
             first += row
             count -= in_row
         return sorted(first)
+
+    def _with_table(self, blocks: list[Block], found: RuledTable) -> list[Block]:
+        """Puts it in the place of the blocks that have its items, unless they are as good."""
+        places = [at for at, block in enumerate(blocks) if found.items.intersection(block.items)]
+        old = [blocks[at] for at in places]
+        rest = [at for block in old for at in block.items if at not in found.items]
+        is_found = len(old) == 1 and len(old[0].rows) == len(found.rows)
+        has_more_columns = any(len(each.rows[0]) > len(found.rows[0]) for each in old if each.rows)
+        if not old or is_found or has_more_columns or len(rest) > len(found.items) / 4:
+            return blocks
+        rows = [[_NOT_TEXT.sub("", cell) for cell in row] for row in found.rows]
+        text = " ".join(cell for row in rows for cell in row if cell)
+        table = self._block("table", text, sorted(found.items))
+        table.rows = rows
+        table.cell_boxes = found.cell_boxes
+        table.bold = _is_bold([self._items[at] for at in found.header_items])
+        new = sorted([table, *self._paragraphs(rest)], key=lambda block: block.top)
+        others = [block for at, block in enumerate(blocks) if at not in places]
+        return [*others[: places[0]], *new, *others[places[0] :]]
 
     def _unplaced(self, blocks: list[Block]) -> list[int]:
         placed = {at for block in blocks for at in block.items}
@@ -166,7 +199,7 @@ class _PageReader:
         """Reads items line by line. A gap or a change of type starts a paragraph."""
         runs: list[list[Block]] = []
         for row in in_rows(self._items, indexes):
-            line = self._block("paragraph", _spaced([self._items[at] for at in row]), row)
+            line = self._block("paragraph", spaced([self._items[at] for at in row]), row)
             above = runs[-1][-1] if runs else None
             if above and above.bold == line.bold and _is_next_line(above, line):
                 runs[-1].append(line)
@@ -199,14 +232,6 @@ class _PageReader:
         end = bisect(self._by_height, (box.y + box.height, 0))
         level = (at for _, at in self._by_height[first:end])
         return sorted(at for at in level if box.x - 1 <= self._items[at].x < box.x + box.width)
-
-
-def _spaced(row: list[TextItem]) -> str:
-    pieces = [row[0].text]
-    for before, item in pairwise(row):
-        touches = abs(item.x - before.x - before.width) < item.height / 10
-        pieces.append(item.text if touches else f" {item.text}")
-    return " ".join("".join(pieces).split())
 
 
 def _is_next_line(above: Block, line: Block) -> bool:
