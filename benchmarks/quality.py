@@ -70,7 +70,8 @@ REWORDINGS = {
         "name last, in lower case": rewordings.name_last,
     },
     "cranfield": {"two typos": rewordings.with_typos},
-    "scifact": {"two typos": rewordings.with_typos},
+    "scifact": {"two typos": rewordings.with_typos, "in a chat": rewordings.in_a_chat_message},
+    "xquad-en": {"in a chat": rewordings.in_a_chat_message},
 }
 WINDOW_TOKENS = 1_000
 

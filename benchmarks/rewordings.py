@@ -4,6 +4,15 @@ import random
 import re
 import string
 
+# Model-written.
+CHAT_MESSAGES = (
+    "Hi there! {} Thanks in advance.",
+    "Good afternoon. Sorry for the basic question. {} Any pointers would be great.",
+    "{}\n\nPlease answer in two sentences and cite your sources.",
+    "I'm preparing a talk for next week and got stuck. {}",
+    "hey, quick one: {} thx",
+)
+
 
 def name_first(text):
     name, question = _name_and_question(text)
@@ -28,6 +37,10 @@ def with_typos(text):
     for word in words[:2]:
         text = text.replace(word, _mistyped(word, chance), 1)
     return text
+
+
+def in_a_chat_message(text):
+    return random.Random(text).choice(CHAT_MESSAGES).format(text)
 
 
 def _name_and_question(text):

@@ -27,8 +27,8 @@ class Signals(NamedTuple):
 
 
 # A logistic model for the default embedder, which `python -m benchmarks.support` fits.
-WEIGHTS = Signals(cosine=73.79, coverage=8.29, size=-1.08)
-BIAS = -63.94
+WEIGHTS = Signals(cosine=72.96, coverage=8.1, size=-1.05)
+BIAS = -63.22
 
 _USUAL_CHUNKS = 1_000
 # The model is not carried far past the sizes that it was fitted on.
@@ -63,6 +63,9 @@ class Relevance:
             for at, variant in enumerate(plan.variants)
             if not variant.context or is_follow_up(variant.text)
         }
+        # A passage that has the words of the message's question needn't have those of the rest.
+        alone = (variant.text for variant in plan.variants if variant.kind == "question")
+        self._term_sets = [self.terms, *(self.terms & self._terms_of(text) for text in alone)]
         self._coverages: dict[str, float] = {}
         self._cosines = {
             passage.chunk_id: max(found)
@@ -116,7 +119,8 @@ class Relevance:
     def _coverage(self, passage: Passage) -> float:
         if passage.chunk_id not in self._coverages:
             held = self.terms.intersection(terms_of(passage, self._analyser)) | self._names
-            self._coverages[passage.chunk_id] = len(held) / max(1, len(self.terms))
+            shares = (len(held & terms) / max(1, len(terms)) for terms in self._term_sets)
+            self._coverages[passage.chunk_id] = max(shares)
         return self._coverages[passage.chunk_id]
 
     def _terms_of(self, *texts: str) -> set[str]:

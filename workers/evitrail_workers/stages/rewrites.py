@@ -10,6 +10,7 @@ from evitrail_workers.text.stopwords import ENGLISH
 
 _AUXILIARY = r"(?:is|are|was|were|do|does|did|can|could|should|will|would|has|have|must)"
 _ASKING = r"(?:what|which|who|whom|whose|when|where|why|how)"
+_OPENS_QUESTION = re.compile(rf"(?:\w++ )?{_ASKING}\b|{_AUXILIARY}\b", re.IGNORECASE)
 _SECOND_QUESTION = re.compile(
     rf"(?<=\?)\s+|\s*;\s+|,?\s+(?:and also|and|also|plus)\s+"
     rf"(?={_ASKING}\b|{_AUXILIARY} (?:i|we|it|there)\b)",
@@ -50,7 +51,17 @@ def with_history(text: str, history: Sequence[Turn]) -> list[Variant]:
 def is_follow_up(text: str) -> bool:
     """Whether a question leans on the turns before it: it refers back, or says very little."""
     subject_words = {word for word in re.findall(r"[\w']+", text.lower()) if word not in ENGLISH}
-    return len(subject_words) <= _FEW_WORDS or bool(_REFERS_BACK.search(text))
+    return len(subject_words) <= _FEW_WORDS or refers_back(text)
+
+
+def is_whole_question(sentence: str) -> bool:
+    """Whether it asks by itself, unlike "Why is that?" and the end of "Who won Roe v. Wade?"."""
+    is_asked = bool(_OPENS_QUESTION.match(sentence)) and sentence.rstrip().endswith("?")
+    return is_asked and not refers_back(sentence)
+
+
+def refers_back(text: str) -> bool:
+    return bool(_REFERS_BACK.search(text))
 
 
 def with_synonyms(text: str, synonyms: Mapping[str, list[str]]) -> list[Variant]:

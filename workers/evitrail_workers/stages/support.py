@@ -9,7 +9,7 @@ from evitrail_workers.text.language import is_all_english
 from evitrail_workers.text.small_talk import is_small_talk
 
 # In log-odds.
-NONE_BELOW = -1.3
+NONE_BELOW = -1.1
 STRONG_FROM = 3.0
 # As a passage's relevance.
 _EVEN_ODDS = 0.5

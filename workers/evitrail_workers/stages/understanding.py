@@ -13,6 +13,7 @@ from evitrail_workers.models import Llm
 from evitrail_workers.retrievers.registry import intent_weights
 from evitrail_workers.stages import rewrites
 from evitrail_workers.stages.definitions import definition_lookup
+from evitrail_workers.stages.gist import gists
 from evitrail_workers.stages.stage import Stage, advance, llm_seconds, needed
 from evitrail_workers.stages.time_words import in_words, when_of
 from evitrail_workers.text.language import is_english
@@ -93,7 +94,8 @@ def identifiers_in(text: str) -> list[str]:
 
 def _fullest(variants: list[Variant]) -> str:
     """The reranker reads one text. With the original alone, it would undo a rewrite's gain."""
-    return next((each for each in variants if each.kind in ("llm", "synonyms")), variants[0]).text
+    better = (each for each in variants if each.kind in ("llm", "synonyms", "plain"))
+    return next(better, variants[0]).text
 
 
 def _intent(text: str, identifiers: list[str]) -> str:
@@ -114,6 +116,8 @@ def _variants(query: Query, intent: str, settings: Understanding) -> Iterator[Va
     if settings.history and intent != "passage":
         yield from rewrites.with_history(query.text, query.history)
     yield from rewrites.with_synonyms(query.text, settings.synonyms)
+    if intent != "passage":
+        yield from gists(query.text)
     if settings.split:
         yield from (rewrites.split_passage if intent == "passage" else rewrites.split_compound)(
             query.text
