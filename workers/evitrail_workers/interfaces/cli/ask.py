@@ -14,6 +14,7 @@ from evitrail.filters import narrowed
 from evitrail.results import Evidence, Result, Span
 from evitrail_workers.backend import backend_for
 from evitrail_workers.config.config import Config
+from evitrail_workers.diagnosis.wording import counted
 from evitrail_workers.interfaces.cli.options import add_query_options, query_fields
 from evitrail_workers.interfaces.cli.output import Progress, note, print_json, printable, table
 from evitrail_workers.interfaces.reasons import why_empty
@@ -116,7 +117,7 @@ def _print_summary(result: Result, size: str) -> None:
     missing = f" (without {', '.join(result.degraded)})" if result.degraded else ""
     support = f"support {result.support}, " if result.support else ""
     print(
-        f"{result.status}{missing}: {len(result.evidence)} passages, {size}, "
+        f"{result.status}{missing}: {counted(len(result.evidence), 'passage')}, {size}, "
         f"{support}request {result.id}"
     )
 
