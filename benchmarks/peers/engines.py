@@ -109,7 +109,9 @@ def trials(tokenizer, folder, calls):
     """The seconds that each engine, number of streams and batch size takes, fastest first."""
     found = []
     sizes = [size for size in BATCH_SIZES if size <= len(calls[0])]
-    for engine, streams in product(ENGINES, sorted({1, CORES})):
+    # A lone query gets one thread: more can win here by chance, and then slow a whole search.
+    counts = sorted({1, CORES}) if len(calls[0]) > 1 else [CORES]
+    for engine, streams in product(ENGINES, counts):
         model = Model(tokenizer, folder, engine, streams, 1)
         for model.batch_size in sizes:
             # OpenVINO compiles kernels for each new shape, which a long-running service has done.
