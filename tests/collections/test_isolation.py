@@ -14,6 +14,7 @@ from evitrail.collection_names import check_collection
 from evitrail.errors import InvalidInput, Unavailable
 from evitrail_workers.backend.reindexing import Generations
 from evitrail_workers.database import Database, StoreUnavailable
+from evitrail_workers.store.resources import Resources
 
 
 def test_ranking_and_scores_stay_when_other_collections_are_filled(replica, embedded, tmp_path):
@@ -124,6 +125,15 @@ def test_only_a_few_stay_open_and_the_others_answer_as_before(embedded):
             assert [each.text for each in result.evidence] == [
                 f"The night shift of {view.collection_name}."
             ]
+
+
+def test_a_collection_that_is_closed_while_its_index_opens_still_answers(embedded, monkeypatch):
+    trail = embedded()
+    trail.collection("oak").ingest(OAK)
+    trail.stores.release(trail.stores.store("oak"))
+    store = trail.stores.store("oak")
+    monkeypatch.setattr(Resources, "_start_following", lambda _: trail.stores.release(store))
+    assert ask(trail.collection("oak")).evidence
 
 
 class Knowing:

@@ -103,13 +103,12 @@ class Resources:
     def live_index(self, shard: IndexShard, warm: Callable[[int], object]) -> LiveIndex:
         """`warm` loads what else a generation needs, before that is promoted."""
         with self._lock:
-            if shard not in self._live_indexes:
-                home = self.home / "snapshots"
-                self._live_indexes[shard] = LiveIndex(
-                    self.store, home, shard, self.generation, warm
-                )
+            # Looked up once, since another thread may close the collection meanwhile.
+            if (index := self._live_indexes.get(shard)) is None:
+                index = LiveIndex(self.store, self.home / "snapshots", shard, self.generation, warm)
+                self._live_indexes[shard] = index
                 self._first._start_following()
-            return self._live_indexes[shard]
+            return index
 
     def _start_following(self) -> None:
         with self._lock:
@@ -148,7 +147,7 @@ class Resources:
         if self._follower:
             self._follower.close()
         live_indexes, self._live_indexes = self._live_indexes, {}
-        for live_index in live_indexes.values():
+        for live_index in list(live_indexes.values()):
             live_index.close()
         self._kept.take_all()
         if self._first is self:
