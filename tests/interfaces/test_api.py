@@ -135,7 +135,8 @@ def test_the_trace_stream_comes_as_events(server):
     with server.http.stream("GET", "/v1/trace?limit=8", headers=bearer("operator")) as response:
         lines = response.iter_lines()
         assert next(lines) == ": following"
-        server.ask("rota\n\ndata: {}", id="followed")
+        # Otherwise feedback has a span too, for as long as another test's collection is known.
+        server.ask("rota\n\ndata: {}", id="followed", settings={"feedback.enabled": False})
         entries = [json.loads(line[5:]) for line in lines if line.startswith("data:")]
     assert response.headers["Content-Type"].startswith("text/event-stream")
     assert sorted(entry["stage"] for entry in entries) == sorted([*STAGES, "result"])

@@ -23,6 +23,8 @@ def traceparent(flags="01"):
 def assert_connected(spans):
     root = spans.pop("evitrail.query")
     assert root.parent_span_id.hex() == PARENT
+    # It has a span for as long as another test's collection is known.
+    assert spans.pop("feedback", spans["dense"]).parent_span_id == root.span_id
     assert {name: span.parent_span_id for name, span in spans.items()} == dict.fromkeys(
         STAGES, root.span_id
     )
