@@ -75,7 +75,7 @@ def traffic(trail):
                 f"ferry {n}", profile="fast", deadline_ms=60_000, settings=EVERYTHING
             )
             assert result.status == "ok" or result.degraded == ["reindex"], result
-            assert f"ferry {n}" in [found.text for found in result.evidence]
+            assert f"ferry {n}" in [found.text for found in result.evidence], result
             if done.is_set() and n >= 20:
                 return
 

@@ -8,12 +8,21 @@ from evitrail.errors import InvalidInput
 from evitrail_workers import Embedded
 from evitrail_workers.ingest import reindex
 from evitrail_workers.ingest.reindex import Reindexer, drop_generation
+from evitrail_workers.pipeline.local_loop import QueryRunner
 from evitrail_workers.retrievers.registry import ingest_hooks
 from evitrail_workers.store.live_index import LiveIndex
 from evitrail_workers.store.recipe import Recipe
 from evitrail_workers.store.resources import Resources
 from evitrail_workers.store.warmup import warming_up
-from tests.store.searching import NarrowEmbedder, retrieved, store_of, texts, traffic, view_of
+from tests.store.searching import (
+    EVERYTHING,
+    NarrowEmbedder,
+    retrieved,
+    store_of,
+    texts,
+    traffic,
+    view_of,
+)
 from tests.support.models import named
 from tests.support.servers import eventually
 
@@ -47,6 +56,22 @@ def test_promotion_and_rollback_under_traffic_lose_no_write(serving, reindexer):
         assert view.layers[0].segment.arrays["vectors"].shape[1] == width
         assert view.generation == generation
         assert len(texts(serving, "tram")) == len(retrieved(serving, "tram ferry", "lexical")) == 25
+
+
+@pytest.mark.parametrize("late", [{"lexical.0"}, {"lexical.1"}, {"dense"}, {"lexical.0", "dense"}])
+def test_a_query_across_the_switch_is_answered_by_a_whole_retriever(
+    replica, reindexer, monkeypatch, late
+):
+    def one_by_one(runner, parts, envelope, due_at):
+        outputs = {part: runner._attempt(part, envelope, 0) for part in set(parts) - late}
+        reindexer.promote(2)
+        return outputs | {part: runner._attempt(part, envelope, 0) for part in late}
+
+    sharded = replica({"workers.lexical.shards": 2})
+    monkeypatch.setattr(QueryRunner, "_side_by_side", one_by_one)
+    result = sharded.ask("tram", profile="fast", deadline_ms=60_000, settings=EVERYTHING)
+    assert result.degraded == ["reindex"]
+    assert {item.doc_id for item in result.evidence} == {each["id"] for each in DOCUMENTS}
 
 
 def test_a_replica_opens_the_new_generation_before_the_switch(serving, reindexer, monkeypatch):

@@ -8,6 +8,7 @@ from evitrail.documents import chunk_id
 from evitrail.envelope import Envelope, Passage, Plan, Ranking, Request, Shortlist
 from evitrail.errors import Unavailable
 from evitrail.results import Cut, Hit, Reason
+from evitrail.retrievers import SUPPLEMENTARY
 from evitrail.topology import split_part
 from evitrail_workers.stages import hops
 from evitrail_workers.stages.budget import extra_depth
@@ -203,11 +204,22 @@ def _current_lists(envelope: Envelope, request: Request) -> list[Ranking]:
     """Chunk ids mean something only within a generation, so during a switch one is left out."""
     if not envelope.rankings:
         raise Unavailable("no retriever answered")
-    newest = max(
-        envelope.rankings, key=lambda ranking: (ranking.revision, ranking.generation)
+    parts = defaultdict(set)
+    for ranking in envelope.rankings:
+        parts[ranking.generation].add(ranking.part)
+    whole = {each for each in parts if _covers_the_corpus(parts[each], request)}
+    kept = max(
+        envelope.rankings,
+        key=lambda ranking: (ranking.generation in whole, ranking.revision, ranking.generation),
     ).generation
-    current = (ranking for ranking in envelope.rankings if ranking.generation == newest)
+    current = (ranking for ranking in envelope.rankings if ranking.generation == kept)
     return whole_lists(current, request.settings)
+
+
+def _covers_the_corpus(parts: set[str], request: Request) -> bool:
+    """Whether these hold every shard of a retriever that searches."""
+    incomplete = {split_part(part)[0] for part in request.parts if part not in parts}
+    return bool({split_part(part)[0] for part in parts}.difference(incomplete, SUPPLEMENTARY))
 
 
 def _scores(envelope: Envelope, lists: list[Ranking]) -> dict[str, float]:
