@@ -23,8 +23,6 @@ def traceparent(flags="01"):
 def assert_connected(spans):
     root = spans.pop("evitrail.query")
     assert root.parent_span_id.hex() == PARENT
-    # It has a span for as long as another test's collection is known.
-    assert spans.pop("feedback", spans["dense"]).parent_span_id == root.span_id
     assert {name: span.parent_span_id for name, span in spans.items()} == dict.fromkeys(
         STAGES, root.span_id
     )
@@ -40,7 +38,10 @@ def test_a_request_that_crossed_the_workers_is_one_trace_under_its_caller(on_str
     trace_id, header = traceparent()
     query = {"text": "canteen", **PATIENT}
     on_streams.post("/v1/query", query, "staff", headers={"traceparent": header})
-    assert_connected(eventually(lambda: receiver.trace(trace_id), 60))
+    spans = eventually(lambda: receiver.trace(trace_id), 60)
+    # It has a span for as long as another test's collection is known.
+    assert spans.pop("feedback", spans["dense"]).parent_span_id == spans["evitrail.query"].span_id
+    assert_connected(spans)
     assert b"opens at noon" not in receiver.raw and b"staff" not in receiver.raw
 
 
