@@ -48,6 +48,21 @@ def test_words_that_hold_the_subject_stay(text):
     assert wordings(text) == []
 
 
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "Sorry to say the bike was stolen.",
+        "Any help with a flat battery would be great.",
+        "Hope you can explain the amber light.",
+        "Cite the refund policy.",
+        "Hi bike stolen.",
+    ],
+)
+def test_a_courtesy_or_instruction_with_a_subject_is_still_reranked(planned, opening):
+    message = f"{opening} Who pays?"
+    assert planned(message).plan.question == message
+
+
 def test_the_reranker_reads_the_plain_wording(planned):
     message = f"Hi there! {QUESTION} Thanks in advance!"
     plan = planned(message).plan

@@ -3,7 +3,7 @@
 import re
 
 from evitrail.envelope import Variant
-from evitrail_workers.stages.rewrites import is_whole_question, refers_back
+from evitrail_workers.stages.rewrites import is_whole_question
 from evitrail_workers.text.sentences import sentence_spans
 from evitrail_workers.text.small_talk import is_small_talk
 from evitrail_workers.text.stopwords import ENGLISH
@@ -11,9 +11,12 @@ from evitrail_workers.text.stopwords import ENGLISH
 _COURTESY = re.compile(
     r"(?:i )?hope (?:you|all|this|that)\b|sorry (?:to|for|if)\b|(?:many )?thanks\b|thank you\b"
     r"|any (?:help|ideas?|advice|pointers)\b|(?:best|kind) (?:regards|wishes)\b"
-    r"|(?:best|regards|cheers),\s*+\w*+\.?$"
-    r"|(?:hi|hello|hey|dear)(?: \w++){0,2}[,.!]*+$|(?:can|could) you help(?: me)?[?.]*+$",
+    r"|(?:hi|hello|hey|dear)\b|(?:can|could) you help\b",
     re.IGNORECASE,
+)
+_ADDRESS = re.compile(
+    r"(?i:hi|hello|hey|dear|(?:best|cheers|thanks|(?:best |kind )?regards),)"
+    r"\s*+(?:[A-Z][a-z]++)?[,.!]*+"
 )
 # Said to the application's LLM, about the form of its answer.
 _INSTRUCTION = re.compile(
@@ -30,7 +33,16 @@ _LEAD_IN = re.compile(
     r"|i (?:was wondering|would like to know|want to know),? ++)?",
     re.IGNORECASE,
 )
-_LONGEST_FORMULA = 12
+_FORMULAS = (
+    "hi hello hey dear team everyone folks hope well good day fine sorry bother ask asking basic "
+    "silly obvious question trouble many thanks thank advance much lot time help idea ideas advice "
+    "pointers appreciated great welcome best kind regards wishes could would please answer respond "
+    "reply one two three sentence sentences paragraph words short brief briefly concise concisely "
+    "specific precise cite source sources keep use using bullet points think step explain simply "
+    "plain english context provided"
+)
+_FORMULA_WORDS = ENGLISH.union(_FORMULAS.split())
+_WORD = re.compile(r"\w{2,}")
 _SHOUTED_STOPWORDS = 2
 
 
@@ -40,7 +52,7 @@ def gists(text: str) -> list[Variant]:
     stopwords = sum(word in ENGLISH for word in text.lower().split())
     spoken = text.capitalize() if text.isupper() and stopwords >= _SHOUTED_STOPWORDS else text
     sentences = [spoken[start:end] for start, end in sentence_spans(spoken)]
-    kept = [_LEAD_IN.sub("", each, count=1) for each in _without_asides(sentences)]
+    kept = [_LEAD_IN.sub("", each, count=1) for each in sentences if not _is_aside(each.strip())]
     plain = "".join(kept).strip()
     asked = "".join(filter(is_whole_question, kept)).strip()
     variants = [Variant(plain, "plain", 3.0)] if plain and plain != text else []
@@ -50,20 +62,8 @@ def gists(text: str) -> list[Variant]:
     return variants
 
 
-def _without_asides(sentences: list[str]) -> list[str]:
-    """In "Thanks for the refund. When does it arrive?", the courtesy holds the subject."""
-    kept: list[str] = []
-    is_referred_to = False
-    for sentence in reversed(sentences):
-        is_spare = _is_formula(sentence.strip()) and not is_referred_to
-        if not is_spare and not is_small_talk(sentence):
-            kept.append(sentence)
-            is_referred_to = is_referred_to or refers_back(sentence)
-    return kept[::-1]
-
-
-def _is_formula(sentence: str) -> bool:
-    goes_on_to_ask = sentence.endswith("?") and "," in sentence
-    is_short = len(sentence.split()) <= _LONGEST_FORMULA
+def _is_aside(sentence: str) -> bool:
+    """One other word may be the subject: "Sorry to say the bike was stolen. Who pays?"."""
     opens_so = _COURTESY.match(sentence) or _INSTRUCTION.match(sentence)
-    return bool(opens_so) and is_short and not goes_on_to_ask
+    is_formula = opens_so and _FORMULA_WORDS.issuperset(_WORD.findall(sentence.lower()))
+    return bool(is_formula or _ADDRESS.fullmatch(sentence)) or is_small_talk(sentence)
