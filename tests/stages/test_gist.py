@@ -39,6 +39,7 @@ def test_a_question_is_also_searched_without_its_story():
         "Thanks, that helped!",
         "Thanks for the refund. When does it arrive?",
         "The dock blinks red. Why is that?",
+        "The bike was stolen. Who pays?",
         "Who won Roe v. Wade?",
         "Sorry to ask, but is a helmet included?",
         "Hello world in Rust",

@@ -53,6 +53,24 @@ def test_an_off_topic_question_gets_an_empty_window(handbook, text, profile):
     assert (result.evidence, result.window, result.tokens) == ([], "", 0)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I want to get my cat vaccinated against rabies. Who pays?",
+        "We are renovating our kitchen with marble worktops. What is the cost?",
+    ],
+)
+def test_a_short_question_is_judged_with_the_story_that_holds_its_subject(handbook, text):
+    assert ask(handbook, text).support == "none"
+
+
+def test_a_whole_question_is_judged_without_the_story_before_it(handbook):
+    story = "My cat is due for a rabies jab, and the vet says that her teeth need scaling too."
+    text = f"{story} How do I return a bike when the station is full?"
+    assert ask(handbook, text).support == "strong"
+    assert ask(handbook, text, settings={"understanding.variants": 1}).support != "strong"
+
+
 def test_support_is_not_strong_once_its_passage_is_over_the_budget(tmp_path):
     rule = "A bike is returned by pushing it into a dock, " + "and then waiting for the light, " * 9
     with Embedded(MODELS, home=tmp_path) as trail:

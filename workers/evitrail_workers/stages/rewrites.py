@@ -51,17 +51,13 @@ def with_history(text: str, history: Sequence[Turn]) -> list[Variant]:
 def is_follow_up(text: str) -> bool:
     """Whether a question leans on the turns before it: it refers back, or says very little."""
     subject_words = {word for word in re.findall(r"[\w']+", text.lower()) if word not in ENGLISH}
-    return len(subject_words) <= _FEW_WORDS or refers_back(text)
+    return len(subject_words) <= _FEW_WORDS or bool(_REFERS_BACK.search(text))
 
 
 def is_whole_question(sentence: str) -> bool:
-    """Whether it asks by itself, unlike "Why is that?" and the end of "Who won Roe v. Wade?"."""
+    """Whether it asks by itself, unlike "Who pays?" and the end of "Who won Roe v. Wade?"."""
     is_asked = bool(_OPENS_QUESTION.match(sentence)) and sentence.rstrip().endswith("?")
-    return is_asked and not refers_back(sentence)
-
-
-def refers_back(text: str) -> bool:
-    return bool(_REFERS_BACK.search(text))
+    return is_asked and not is_follow_up(sentence)
 
 
 def with_synonyms(text: str, synonyms: Mapping[str, list[str]]) -> list[Variant]:
