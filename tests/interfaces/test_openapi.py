@@ -40,8 +40,7 @@ def fuzz(server, paths, phases, examples):
 
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(tmp_path):
-    # The trace stream never ends unless it is told to, and has its own test.
-    routes = [route for route in all_routes() if route.name != "trace"]
+    routes = all_routes()
     with serving(Evitrail(tmp_path, keyed())) as server:
         server.store([*DOCUMENTS, {"id": "kb/returns", "text": "Free."}])
         server.post("/v1/collections/oak/documents", {"id": "kb/returns", "text": "Free."})

@@ -59,7 +59,7 @@ def test_a_slow_retriever_degrades_requests_instead_of_having_them_refused(deplo
 
 
 def test_a_slow_reranker_or_a_missing_shard_leaves_the_fused_order(deploy):
-    """Row 17: the reranker takes 5 s, and the deadline is 300 ms."""
+    """The reranker takes 5 s, and the deadline is 300 ms."""
     settings = {"models.reranker": named(SlowReranker), "rerank.skip": False}
     deployment = deploy(TINY | settings | {"workers.dense.shards": 2}, stages=None)
     deployment.client.ingest({"id": f"d{n}", "text": f"tram {'stop ' * n} x{n}"} for n in range(8))
