@@ -10,13 +10,13 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from tests.interfaces.serving import SETTINGS, keyed, secret_of, serving
 from tests.support.commands import HANDBOOK, Evitrail
 
+from benchmarks.timing import milliseconds
 from evitrail import Client
 from evitrail_workers import Embedded
 
@@ -41,12 +41,6 @@ METHODS = {
 }
 _WARM_UP = 3
 _SLOW_CALLERS = 4
-
-
-def milliseconds(call, *arguments):
-    started = time.perf_counter()
-    call(*arguments)
-    return (time.perf_counter() - started) * 1000
 
 
 def open_ways(stack, folder):

@@ -9,7 +9,6 @@ import argparse
 import itertools
 import json
 import tempfile
-import time
 from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
@@ -19,6 +18,7 @@ from tests.interfaces.serving import serving
 from tests.support.commands import Evitrail
 
 from benchmarks import rewordings, synthetic
+from benchmarks.timing import milliseconds
 from evitrail import Client
 from evitrail_workers import Embedded
 from evitrail_workers.interfaces.cli.output import table
@@ -75,12 +75,6 @@ def named_and_dated():
     for week in range(WEEKS):
         day = (date(2025, 1, 6) + timedelta(weeks=week)).isoformat()
         yield {"id": day, "timestamp": day, "text": next(fresh)}
-
-
-def milliseconds(call, *arguments, **options):
-    started = time.perf_counter()
-    call(*arguments, **options)
-    return (time.perf_counter() - started) * 1000
 
 
 def features(status_of, count):

@@ -9,23 +9,17 @@ import http.client
 import json
 import statistics
 import tempfile
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from tests.interfaces.serving import SETTINGS, bearer, keyed, serving
 from tests.support.commands import HANDBOOK, ROOT, Evitrail
 
+from benchmarks.timing import milliseconds
 from evitrail import Client
 from evitrail_workers import Embedded
 
 _WARM_UP = 100
-
-
-def milliseconds(call, *arguments):
-    started = time.perf_counter()
-    call(*arguments)
-    return (time.perf_counter() - started) * 1000
 
 
 def compare(trail, url, count):

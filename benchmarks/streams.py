@@ -11,6 +11,7 @@ from tests.streams.stand_ins import Obedient, Trivial, everywhere
 from tests.support.models import TINY
 
 from benchmarks import traffic
+from benchmarks.timing import pss_mb
 from benchmarks.traffic import closed_loop, percentile, rate
 
 _PATIENT = {"deadline_ms": 60_000}
@@ -41,7 +42,7 @@ def footprint(folder, *, home="", seconds=5):
         before = sum(map(traffic.cpu_seconds, pids.values()))
         time.sleep(seconds)
         used = sum(map(traffic.cpu_seconds, pids.values())) - before
-        memory = {name: round(traffic.pss_mb(pid)) for name, pid in pids.items()}
+        memory = {name: round(pss_mb([pid])) for name, pid in pids.items()}
     return {
         "idle CPU, % of one core, all processes": round(100 * used / seconds, 2),
         "PSS MB": sum(memory.values()),
@@ -121,7 +122,7 @@ def _readings(deployment, pids, seconds):
     for _ in range(6):
         time.sleep(seconds / 6)
         redis.append(round(deployment.redis.info("memory")["used_memory"] / 2**20))
-        workers.append(round(sum(traffic.pss_mb(pids[name]) for name in pids if name != "redis")))
+        workers.append(round(pss_mb(pids[name] for name in pids if name != "redis")))
     used = {name: traffic.cpu_seconds(pids[name]) - before[name] for name in pids}
     used["the load itself"] = time.process_time() - own
     return {

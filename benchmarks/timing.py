@@ -7,6 +7,12 @@ from pathlib import Path
 WARM_UP = [f"a first question, number {n}, that loads whatever is loaded late" for n in range(3)]
 
 
+def milliseconds(call, *arguments):
+    started = time.perf_counter()
+    call(*arguments)
+    return (time.perf_counter() - started) * 1000
+
+
 def timed_each(search, queries):
     """Each query's milliseconds and answer, one query at a time."""
     for query in WARM_UP:
