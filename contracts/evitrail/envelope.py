@@ -173,7 +173,8 @@ class Shortlist(Struct, kw_only=True):
     language: str = "english"
     # The tokenizer behind the passages' token counts.
     tokenizer: str = "estimate"
-    # The model behind the passages' cosines, and how many chunks those are the best of.
+    # The retrievers whose hits are cosines, their model, and how many chunks they searched.
+    cosines_from: list[str] = []
     embedder: str = ""
     searched: int = 0
     reason: Reason | None = None

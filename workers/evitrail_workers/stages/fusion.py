@@ -153,6 +153,7 @@ class FusionStage(Stage):
             revision=min(ranking.revision for ranking in lists),
             language=recipe.language,
             tokenizer=recipe.tokenizer,
+            cosines_from=sorted({each.part for each in lists if each.scale == "cosine"}),
             embedder=recipe.embedder,
             searched=_searched(envelope),
             warnings=unknown_fields(self._resources.store, stated),

@@ -113,7 +113,8 @@ class Relevance:
         return [
             hit.score or 0.0
             for hit in passage.found_by
-            if hit.retriever == "dense" and not hit.hop and hit.variant in self._variants
+            if hit.retriever in self._shortlist.cosines_from
+            if not hit.hop and hit.variant in self._variants
         ]
 
     def _coverage(self, passage: Passage) -> float:
