@@ -73,18 +73,8 @@ class HandoffBuilder:
             handoff.traces = [_json(outcome.span_entry(request, span)) for span in spans]
         if step is None:
             return self._finish(handoff, encoded, output, None)
-        handoff.to = step.parts
-        handoff.due_at = step.due_at
-        handoff.is_due_sooner = routing.is_optional(step.parts[0])
         handoff.join = len(request.parts) if routing.is_retriever(part) else 0
-        is_to_retrievers = routing.is_retriever(step.parts[0])
-        if is_to_retrievers and any(map(self._shedder.is_absent, step.parts)):
-            handoff.due_at = min(handoff.due_at, self.clock() + _WAIT_WITH_A_PART_ABSENT_MS)
-        if handoff.join:
-            handoff.payload = encoded.part_payload(output)
-        else:
-            handoff.payload = encoded.payload(output, () if is_to_retrievers else spent)
-        return handoff
+        return self._forward(handoff, encoded, output, step, spent)
 
     def late(self, part: str, encoded: EncodedEnvelope) -> Handoff:
         return self.after(part, encoded, without(part, encoded.envelope, routing.LATE))
@@ -117,6 +107,26 @@ class HandoffBuilder:
             payload=wire.encode(result, caller.encoding),
             traces=[_json(last)] if caller.record else [],
         )
+
+    def _forward(
+        self,
+        handoff: Handoff,
+        encoded: EncodedEnvelope,
+        output: Envelope,
+        step: routing.RouteStep,
+        spent: list[str],
+    ) -> Handoff:
+        handoff.to = step.parts
+        handoff.due_at = step.due_at
+        handoff.is_due_sooner = routing.is_optional(step.parts[0])
+        is_to_retrievers = routing.is_retriever(step.parts[0])
+        if is_to_retrievers and any(map(self._shedder.is_absent, step.parts)):
+            handoff.due_at = min(handoff.due_at, self.clock() + _WAIT_WITH_A_PART_ABSENT_MS)
+        if handoff.join:
+            handoff.payload = encoded.part_payload(output)
+        else:
+            handoff.payload = encoded.payload(output, () if is_to_retrievers else spent)
+        return handoff
 
     def _finish(
         self, handoff: Handoff, encoded: EncodedEnvelope, output: Envelope, ending: Ending | None
